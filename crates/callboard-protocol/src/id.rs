@@ -1,0 +1,53 @@
+//! Request ids and progress tokens.
+
+use std::fmt;
+
+use serde::{Serialize, Serializer};
+use serde_json::value::RawValue;
+
+/// A request's id or a progress token. `1` and `"1"` differ; `1` and `1.0` do not.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum RequestId {
+    /// An integer.
+    Number(i128),
+    /// A string.
+    Text(Box<str>),
+}
+
+impl RequestId {
+    /// Reads an id, or gives `None` for JSON that is neither a string nor an integer.
+    pub fn parse(raw: &RawValue) -> Option<Self> {
+        /// Beyond this, a float no longer tells neighbouring integers apart.
+        const EXACT: f64 = (1u64 << 53) as f64;
+        let json = raw.get();
+        if json.starts_with('"') {
+            return serde_json::from_str(json).ok().map(Self::Text);
+        }
+        let spelled_as_float = || {
+            let float: f64 = json.parse().ok()?;
+            (float.fract() == 0.0 && float.abs() < EXACT).then_some(float as i128)
+        };
+        json.parse().ok().or_else(spelled_as_float).map(Self::Number)
+    }
+}
+
+impl Serialize for RequestId {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Number(number) => match i64::try_from(*number) {
+                Ok(small) => serializer.serialize_i64(small),
+                Err(_) => serializer.serialize_i128(*number),
+            },
+            Self::Text(text) => serializer.serialize_str(text),
+        }
+    }
+}
+
+impl fmt::Display for RequestId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Text(text) => text.fmt(f),
+        }
+    }
+}

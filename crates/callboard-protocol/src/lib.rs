@@ -1,0 +1,52 @@
+//! The Model Context Protocol as data: wire types, parsers and the rules of each revision.
+//!
+//! Nothing here does I/O, reads a clock or needs an async runtime. Server authors use the
+//! `callboard` crate, which re-exports the types that they need.
+#![warn(missing_docs)]
+
+mod capabilities;
+mod content;
+mod definitions;
+pub mod era;
+mod error;
+mod framing;
+pub mod headers;
+mod id;
+pub mod incoming;
+mod log_level;
+mod members;
+mod nesting;
+pub mod outgoing;
+mod results;
+mod revision;
+mod uri_template;
+mod writer;
+
+pub use capabilities::{Capability, ClientCapabilities};
+pub use content::{Annotations, Content, ContentKind, ResourceBody, ResourceContents, Role};
+pub use definitions::{
+    Definition, Icon, Implementation, PromptArgument, PromptDefinition, ResourceDefinition,
+    TemplateDefinition, ToolAnnotations, ToolDefinition,
+};
+pub use error::RpcError;
+pub use framing::{Frame, LineFramer};
+pub use id::RequestId;
+pub use log_level::LogLevel;
+pub use members::{Text, for_each_member};
+pub use nesting::MAX_NESTING;
+pub use results::{CacheHint, CacheScope, PromptMessage, ToolResult};
+pub use revision::Revision;
+pub use uri_template::{TemplateError, UriTemplate};
+pub use writer::ObjectWriter;
+
+/// A JSON object, such as the value of a `_meta` field.
+pub type JsonObject = serde_json::Map<String, serde_json::Value>;
+
+/// Shortens a client's text for quoting in an error, so that a reply stays small whatever was sent.
+pub fn excerpt(text: &str) -> std::borrow::Cow<'_, str> {
+    const LONGEST: usize = 120;
+    match text.char_indices().nth(LONGEST) {
+        Some((end, _)) => format!("{}…", &text[..end]).into(),
+        None => text.into(),
+    }
+}
