@@ -1,0 +1,101 @@
+//! Measures Callboard beside other MCP servers. docs/benchmarks.md describes the method.
+
+mod call;
+mod check;
+mod cores;
+mod http;
+mod load;
+mod measure;
+mod process;
+mod proof;
+mod protocol;
+mod report;
+mod server;
+mod template;
+mod verify;
+mod workload;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::cores::Cores;
+use crate::measure::Setup;
+use crate::report::{Outcome, Row};
+use crate::server::Server;
+use crate::workload::Workload;
+
+/// Measures Callboard beside other MCP servers and prints a Markdown table for each workload.
+#[derive(Parser)]
+struct Options {
+    /// Workloads to run [default: all]
+    workloads: Vec<Workload>,
+    /// Servers to measure, separated by commas [default: all]
+    #[arg(long, value_delimiter = ',')]
+    servers: Vec<Server>,
+    /// Runs for each server and workload; the tables show medians
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: u32,
+    /// Length of one timed run
+    #[arg(long, default_value = "3", value_parser = parse_seconds)]
+    seconds: Duration,
+    /// The folder that holds release/workbench and bench/release/peer-*
+    #[arg(long, default_value = "target")]
+    target_dir: PathBuf,
+}
+
+fn parse_seconds(text: &str) -> Result<Duration> {
+    let duration = Duration::try_from_secs_f64(text.parse()?)?;
+    anyhow::ensure!(!duration.is_zero(), "must be more than zero");
+    Ok(duration)
+}
+
+// One thread: the load generator has one core.
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<ExitCode> {
+    let options = Options::parse();
+    let servers = chosen_or_all(&options.servers, server::ALL);
+    let setup =
+        Setup { cores: Cores::claim()?, target_dir: options.target_dir, duration: options.seconds };
+    let mut exit = ExitCode::SUCCESS;
+    for workload in chosen_or_all(&options.workloads, workload::ALL) {
+        let rows = compare(&setup, workload, servers, options.rounds).await;
+        println!("{}", report::table(workload, &rows));
+        if rows.iter().any(Row::has_failed) {
+            exit = ExitCode::FAILURE;
+        }
+    }
+    Ok(exit)
+}
+
+fn chosen_or_all<'a, T>(chosen: &'a [T], all: &'a [T]) -> &'a [T] {
+    if chosen.is_empty() { all } else { chosen }
+}
+
+/// Lets the servers take turns, so that a slow spell on the machine falls on all of them.
+async fn compare(setup: &Setup, workload: &Workload, servers: &[Server], rounds: u32) -> Vec<Row> {
+    let new_row = |&server: &Server| Row {
+        server,
+        outcome: match server.cannot_run(workload) {
+            Some(reason) => Outcome::Unsupported(reason),
+            None => Outcome::Measured(Vec::new()),
+        },
+    };
+    let mut rows: Vec<Row> = servers.iter().map(new_row).collect();
+    for round in 1..=rounds {
+        eprintln!("{}: round {round} of {rounds}", workload.name);
+        for row in &mut rows {
+            let Outcome::Measured(samples) = &mut row.outcome else {
+                continue;
+            };
+            match measure::run(setup, &row.server, workload).await {
+                Ok(sample) => samples.push(sample),
+                Err(error) => row.outcome = Outcome::Failed(error),
+            }
+        }
+    }
+    rows
+}

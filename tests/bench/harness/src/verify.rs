@@ -1,0 +1,95 @@
+//! The full check of a reply: parse it and compare it with the right answer.
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use crate::call::{Call, sample_text};
+
+const UNITS: &str = "length: mm, cm, m, km, in, ft, mi\nmass: g, kg, oz, lb";
+const SHARED_TOOLS: [&str; 5] = ["convert", "count", "echo", "rows", "sleep"];
+
+/// Checks the messages that answered `call`, in the order they came, and returns their id.
+pub fn reply(call: Call, messages: &[u8]) -> Result<u64> {
+    let messages: Vec<Value> = serde_json::Deserializer::from_slice(messages)
+        .into_iter()
+        .collect::<Result<_, _>>()
+        .context("not JSON")?;
+    let (response, notifications) = messages.split_last().context("no response")?;
+    ensure!(response["jsonrpc"] == "2.0", "not JSON-RPC 2.0");
+    let id = response["id"].as_u64().context("no id")?;
+    result(call, response.get("result").context("no result")?)?;
+    progress(call.progress_updates(), id, notifications)?;
+    Ok(id)
+}
+
+fn result(call: Call, result: &Value) -> Result<()> {
+    ensure!(result["isError"] != true, "the tool failed");
+    match call {
+        Call::Convert | Call::ConvertBlocking => structured(result, json!(8.04672)),
+        Call::Rows { count } => structured(result, (0..count).map(row).collect()),
+        Call::Echo { bytes } => text_only(result, &sample_text(bytes)),
+        Call::Count { .. } => text_only(result, "done"),
+        Call::ListTools => tool_list(result),
+        Call::ReadUnits => {
+            ensure!(result["contents"][0]["text"] == UNITS, "wrong resource text");
+            Ok(())
+        }
+    }
+}
+
+fn row(id: u32) -> Value {
+    json!({
+        "id": id,
+        "name": format!("row {id}"),
+        "score": f64::from(id) * 0.5,
+        "active": id.is_multiple_of(2),
+        "group": format!("group {}", id % 10),
+    })
+}
+
+fn structured(result: &Value, expected: Value) -> Result<()> {
+    let text: Value = serde_json::from_str(text_block(result)?).context("the text is not JSON")?;
+    ensure!(text == expected, "wrong text");
+    let wrapped = json!({"result": expected});
+    ensure!(result["structuredContent"] == wrapped, "wrong structure");
+    Ok(())
+}
+
+fn text_only(result: &Value, expected: &str) -> Result<()> {
+    ensure!(text_block(result)? == expected, "wrong text");
+    ensure!(result["structuredContent"].is_null(), "more than text");
+    Ok(())
+}
+
+fn text_block(result: &Value) -> Result<&str> {
+    match result["content"].as_array().map(Vec::as_slice) {
+        Some([block]) if block["type"] == "text" => block["text"].as_str(),
+        _ => None,
+    }
+    .context("the content is not one text block")
+}
+
+fn tool_list(result: &Value) -> Result<()> {
+    let tools = result["tools"].as_array().context("no list of tools")?;
+    for name in SHARED_TOOLS {
+        let is_listed =
+            |tool: &Value| tool["name"] == name && tool["inputSchema"]["properties"].is_object();
+        ensure!(tools.iter().any(is_listed), "`{name}` is not listed");
+    }
+    Ok(())
+}
+
+fn progress(expected: u32, token: u64, notifications: &[Value]) -> Result<()> {
+    let received = notifications.len();
+    ensure!(received == expected as usize, "{received} notifications instead of {expected}");
+    for (step, notification) in (1u32..).zip(notifications) {
+        let params = &notification["params"];
+        ensure!(
+            notification["method"] == "notifications/progress"
+                && params["progressToken"] == token
+                && params["progress"].as_f64() == Some(step.into()),
+            "wrong progress update {step}"
+        );
+    }
+    Ok(())
+}
