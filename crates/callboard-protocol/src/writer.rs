@@ -71,6 +71,20 @@ impl ObjectWriter<'_> {
         out.push(b']');
     }
 
+    /// Writes an array of items that are already serialized.
+    pub fn raw_items(&mut self, key: &'static str, items: &[String]) {
+        let out = self.key(key);
+        out.reserve(items.iter().map(|item| item.len() + 1).sum::<usize>() + 256);
+        out.push(b'[');
+        for (index, item) in items.iter().enumerate() {
+            if index > 0 {
+                out.push(b',');
+            }
+            out.extend_from_slice(item.as_bytes());
+        }
+        out.push(b']');
+    }
+
     /// Writes all the members of an object that is already serialized.
     pub fn splice(&mut self, object: &str) {
         let members = object.trim().strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));

@@ -1,0 +1,226 @@
+//! A handler's view of its call.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use callboard_protocol::{Capability, Implementation, JsonObject, LogLevel, Revision};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::questions::Question;
+use crate::runtime::call::{Call, Purpose};
+use crate::{Answer, Form, HandlerError, ServerHandle, State};
+
+/// The call that a handler is serving. A parameter of this type is not an argument.
+///
+/// The methods that are not `async` never wait, so they suit plain and async handlers alike.
+#[derive(Clone)]
+pub struct Context {
+    pub(crate) call: Arc<Call>,
+}
+
+impl Context {
+    pub(crate) fn new(call: Arc<Call>) -> Self {
+        Self { call }
+    }
+
+    /// Reports that `done` out of `total` is finished. See [`report`](Self::report).
+    pub fn progress(&self, done: impl Amount, total: impl Amount) {
+        self.report(Progress::new(done).of(total));
+    }
+
+    /// Reports progress, if the client asked for that. A report that is no further on than the
+    /// last is dropped, as the protocol demands.
+    pub fn report(&self, progress: Progress) {
+        self.call.report(&progress);
+    }
+
+    /// Sends a log message to the client, if it asked for this level. The server's own log is
+    /// written with `tracing`.
+    pub fn log(&self, level: LogLevel, data: impl Serialize) {
+        if let Ok(data) = serde_json::to_value(data) {
+            self.call.log(level, &data);
+        }
+    }
+
+    /// Whether the call is over: cancelled, timed out, or caught by shutdown.
+    pub fn is_cancelled(&self) -> bool {
+        self.call.stop_reason().is_some()
+    }
+
+    /// Fails once the call is over, so that a loop can leave with `?`.
+    pub fn check_cancelled(&self) -> Result<(), HandlerError> {
+        self.call.stop_reason().map_or(Ok(()), |stop| Err(stop.into()))
+    }
+
+    /// Waits until the call is over. An async handler then has a short grace before it is dropped.
+    pub async fn cancelled(&self) {
+        self.call.stopped().await;
+    }
+
+    /// When the call times out, if ever.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.call.deadline()
+    }
+
+    /// Asks the client a [`Question`] and waits for the answer. The call keeps its place and its
+    /// deadline meanwhile, and the code before the question does not run again.
+    pub async fn ask<Q: Question>(&self, question: Q) -> Result<Q::Answer, HandlerError> {
+        self.call.put(question, None).await
+    }
+
+    /// Asks the user to fill in a [`Form`] with the fields of `T`.
+    pub async fn elicit<T>(&self, message: impl Into<String>) -> Result<Answer<T>, HandlerError>
+    where
+        T: DeserializeOwned + JsonSchema,
+    {
+        self.ask(Form::new(message)).await
+    }
+
+    /// Waits for a future, such as a question, in a plain `fn` handler. It gives up when the call
+    /// is over.
+    ///
+    /// # Panics
+    /// In an `async fn`, which awaits instead.
+    pub fn wait<T>(
+        &self,
+        future: impl Future<Output = Result<T, HandlerError>>,
+    ) -> Result<T, HandlerError> {
+        tokio::runtime::Handle::current().block_on(self.call.until_stopped(future))?
+    }
+
+    /// Whether the client declared a capability.
+    pub fn supports(&self, capability: Capability) -> bool {
+        self.call.capabilities().has(capability)
+    }
+
+    /// The protocol revision that the client speaks.
+    pub fn revision(&self) -> Revision {
+        self.call.input.revision
+    }
+
+    /// The name and version that the client gave. Nothing vouches for them.
+    pub fn client_info(&self) -> Option<Implementation> {
+        let Some(session) = self.call.legacy_session() else {
+            return serde_json::from_str(self.call.meta().client_info?.get()).ok();
+        };
+        let (name, version) = session.client()?.info?;
+        Some(Implementation { name: name.into(), version: version.into(), ..Default::default() })
+    }
+
+    /// The request's `_meta`.
+    pub fn meta(&self) -> JsonObject {
+        let meta = self.call.input.meta.as_deref();
+        meta.and_then(|meta| serde_json::from_str(meta.get()).ok()).unwrap_or_default()
+    }
+
+    /// The URI being read, in a resource's handler.
+    pub fn uri(&self) -> Option<&str> {
+        match &self.call.input.purpose {
+            Purpose::Read(uri) => Some(uri),
+            _ => None,
+        }
+    }
+
+    /// The number that the server's log knows this call by.
+    pub fn call_id(&self) -> u64 {
+        self.call.id
+    }
+
+    /// Shared state, for handlers and middleware that have no [`State`] parameter.
+    pub fn state<T: Send + Sync + 'static>(&self) -> Result<State<T>, HandlerError> {
+        let missing = || format!("the server has no state of type {}", std::any::type_name::<T>());
+        self.call.entry.scope.get().map(State).ok_or_else(|| HandlerError::internal(missing()))
+    }
+
+    /// The running server, to change what it offers or to say that a resource changed.
+    pub fn server(&self) -> ServerHandle {
+        ServerHandle { runtime: self.call.runtime.clone(), scope: self.call.entry.scope.clone() }
+    }
+
+    /// Closes the HTTP connection of a 2025-11-25 client, which reconnects for the rest of the
+    /// call. It suits proxies that cut long requests. For other clients it does nothing.
+    pub fn release_connection(&self) {
+        if let Some(reply) = &self.call.state.lock().reply
+            && reply.revision.has_stream_polling()
+        {
+            reply.exchange.outbox.ask_release();
+        }
+    }
+
+    #[doc(hidden)]
+    pub async fn __resolve<Q: Question>(
+        &self,
+        key: &str,
+        question: Q,
+    ) -> Result<Q::Answer, HandlerError> {
+        self.call.put(question, Some(key)).await
+    }
+
+    #[doc(hidden)]
+    pub async fn __on_thread<T: Send + 'static>(
+        &self,
+        body: impl FnOnce() -> Result<T, HandlerError> + Send + 'static,
+    ) -> Result<T, HandlerError> {
+        self.call.on_thread(body).await
+    }
+}
+
+/// How far some work has come.
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+pub struct Progress {
+    pub(crate) done: f64,
+    pub(crate) total: Option<f64>,
+    pub(crate) message: Option<String>,
+}
+
+impl Progress {
+    /// This much is done, out of an unknown total.
+    pub fn new(done: impl Amount) -> Self {
+        Self { done: done.into_f64(), total: None, message: None }
+    }
+
+    /// Sets the total.
+    #[must_use]
+    pub fn of(mut self, total: impl Amount) -> Self {
+        self.total = Some(total.into_f64());
+        self
+    }
+
+    /// Says what is happening.
+    #[must_use]
+    pub fn message(mut self, message: impl Into<String>) -> Self {
+        self.message = Some(message.into());
+        self
+    }
+}
+
+/// A number that measures [`Progress`].
+pub trait Amount {
+    /// The nearest float.
+    fn into_f64(self) -> f64;
+}
+
+macro_rules! amounts {
+    ($($number:ty),*) => {$(
+        impl Amount for $number {
+            fn into_f64(self) -> f64 {
+                self as f64
+            }
+        }
+    )*};
+}
+amounts!(u8, u16, u32, u64, usize, i8, i16, i32, i64, isize, f32, f64);
+
+/// An argument of a prompt or a resource template that the user is typing.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Completing {
+    /// The argument's name.
+    pub argument: String,
+    /// What has been typed so far.
+    pub value: String,
+    /// The other arguments that are already filled in.
+    pub filled: std::collections::HashMap<String, String>,
+}

@@ -1,0 +1,133 @@
+//! Changing and inspecting a server while it runs.
+
+use std::sync::Arc;
+
+use ractor::ActorCell;
+
+use super::error::DefinitionError;
+use crate::runtime::Runtime;
+use crate::runtime::catalog::Shelf;
+use crate::runtime::entry::{Body, Entry};
+use crate::runtime::listeners::Topic;
+use crate::runtime::router::kind_of;
+use crate::runtime::scope::Scope;
+use crate::{ActorKind, IntoPrompt, IntoResource, IntoTool, State};
+
+/// A running server. Clients that listen are told of each change made through it.
+///
+/// In a mounted server, names are given without the prefix.
+#[derive(Clone)]
+pub struct ServerHandle {
+    pub(crate) runtime: Arc<Runtime>,
+    pub(crate) scope: Arc<Scope>,
+}
+
+/// One actor of the supervision tree.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ActorInfo {
+    /// Its id, for [`ServerHandle::kill_actor`].
+    pub id: u64,
+    /// Its supervisor's id. The router has none.
+    pub supervisor: Option<u64>,
+    /// What it is.
+    pub kind: ActorKind,
+}
+
+impl ServerHandle {
+    /// Adds a tool. Fails if its name is taken or its definition is invalid.
+    pub fn add_tool<M>(&self, tool: impl IntoTool<M>) -> Result<(), DefinitionError> {
+        self.add(tool.into_tool().register(&self.runtime, &self.scope)?)
+    }
+
+    /// Adds a resource or a template. Fails if its URI is taken or its definition is invalid.
+    pub fn add_resource<M>(&self, resource: impl IntoResource<M>) -> Result<(), DefinitionError> {
+        self.add(resource.into_resource().register(&self.runtime, &self.scope)?)
+    }
+
+    /// Adds a prompt. Fails if its name is taken or its definition is invalid.
+    pub fn add_prompt<M>(&self, prompt: impl IntoPrompt<M>) -> Result<(), DefinitionError> {
+        self.add(prompt.into_prompt().register(&self.runtime, &self.scope)?)
+    }
+
+    /// Removes a tool, and says whether there was one. Its running calls finish.
+    pub fn remove_tool(&self, name: &str) -> bool {
+        self.remove(&self.runtime.catalog.tools, &format!("{}{name}", self.scope.prefix))
+    }
+
+    /// Removes a resource or a template, and says whether there was one.
+    pub fn remove_resource(&self, uri: &str) -> bool {
+        let catalog = &self.runtime.catalog;
+        self.remove(&catalog.resources, uri) || self.remove(&catalog.templates, uri)
+    }
+
+    /// Removes a prompt, and says whether there was one.
+    pub fn remove_prompt(&self, name: &str) -> bool {
+        self.remove(&self.runtime.catalog.prompts, &format!("{}{name}", self.scope.prefix))
+    }
+
+    /// Tells the clients that subscribed to `uri` that it has changed.
+    pub fn resource_updated(&self, uri: &str) {
+        self.runtime.listeners.resource_updated(uri);
+    }
+
+    /// Shared state, if the server has some of this type.
+    pub fn state<T: Send + Sync + 'static>(&self) -> Option<State<T>> {
+        self.scope.get().map(State)
+    }
+
+    /// The metrics in Prometheus's text format, as `/metrics` serves them.
+    pub fn metrics(&self) -> String {
+        self.runtime.render_metrics()
+    }
+
+    /// The actors that are alive, each after its supervisor.
+    pub fn actors(&self) -> Vec<ActorInfo> {
+        let describe = |(actor, supervisor): (ActorCell, _)| ActorInfo {
+            id: actor.get_id().pid(),
+            supervisor,
+            kind: kind_of(&actor),
+        };
+        self.tree().into_iter().map(describe).collect()
+    }
+
+    /// Kills an actor and those under it, as a fault would, and says whether it was alive.
+    /// Their calls are answered with an error. Killing the router stops the server.
+    pub fn kill_actor(&self, id: u64) -> bool {
+        let found = self.tree().into_iter().find(|(actor, _)| actor.get_id().pid() == id);
+        found.map(|(actor, _)| actor.kill()).is_some()
+    }
+
+    fn tree(&self) -> Vec<(ActorCell, Option<u64>)> {
+        let mut tree = vec![(self.runtime.router().clone(), None)];
+        let mut visited = 0;
+        while let Some((actor, _)) = tree.get(visited) {
+            let supervisor = Some(actor.get_id().pid());
+            tree.extend(actor.get_children().into_iter().map(|child| (child, supervisor)));
+            visited += 1;
+        }
+        tree
+    }
+
+    fn add(&self, entry: Entry) -> Result<(), DefinitionError> {
+        let entry = Arc::new(entry);
+        if !self.runtime.catalog.shelf_for(&entry).insert(entry.clone()) {
+            let reason = "it is registered twice".into();
+            return Err(DefinitionError { kind: entry.kind(), name: entry.key().into(), reason });
+        }
+        self.announce(&entry);
+        Ok(())
+    }
+
+    fn remove(&self, shelf: &Shelf, key: &str) -> bool {
+        shelf.remove(key).inspect(|entry| self.announce(entry)).is_some()
+    }
+
+    fn announce(&self, changed: &Entry) {
+        self.runtime.listeners.list_changed(match changed.body {
+            Body::Tool(_) => Topic::Tools,
+            Body::Resource(_) => Topic::Resources,
+            Body::Prompt(_) => Topic::Prompts,
+        });
+    }
+}

@@ -1,0 +1,183 @@
+//! Putting a server together.
+
+use std::any::{Any, TypeId, type_name};
+use std::sync::Arc;
+
+use callboard_protocol::{CacheHint, Icon};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+
+use crate::hosting::settings::Settings;
+use crate::runtime::Identity;
+use crate::{
+    IntoPrompt, IntoResource, IntoTool, Lifespan, Middleware, Prompt, Resource, ServerHandle,
+    State, Tool,
+};
+
+pub(crate) type Hook = Box<dyn FnOnce(ServerHandle) -> BoxFuture<'static, ()> + Send>;
+
+/// An MCP server, before it starts. [`run`](Self::run) is the usual last step.
+#[must_use = "a server does nothing until it is run"]
+pub struct Server {
+    pub(crate) identity: Identity,
+    pub(crate) settings: Settings,
+    pub(crate) contents: Contents,
+}
+
+/// What a server brings along when it is mounted in another.
+#[derive(Default)]
+pub(crate) struct Contents {
+    pub(crate) prefix: String,
+    pub(crate) tools: Vec<Tool>,
+    pub(crate) resources: Vec<Resource>,
+    pub(crate) prompts: Vec<Prompt>,
+    pub(crate) middleware: Vec<Arc<dyn Middleware>>,
+    pub(crate) states: Vec<StateSource>,
+    pub(crate) on_start: Vec<Hook>,
+    pub(crate) on_shutdown: Vec<(TypeId, &'static str, Hook)>,
+    pub(crate) mounted: Vec<Contents>,
+}
+
+pub(crate) struct StateSource {
+    pub(crate) kind: TypeId,
+    pub(crate) name: &'static str,
+    pub(crate) value: BoxFuture<'static, Result<Arc<dyn Any + Send + Sync>, String>>,
+}
+
+impl Server {
+    /// A server with this name and nothing to offer yet.
+    pub fn new(name: impl Into<String>) -> Self {
+        let mut identity = Identity::default();
+        identity.implementation.name = name.into();
+        Self { identity, settings: Settings::default(), contents: Contents::default() }
+    }
+
+    /// Sets the version that clients are told, such as `env!("CARGO_PKG_VERSION")`.
+    pub fn version(mut self, version: impl Into<String>) -> Self {
+        self.identity.implementation.version = version.into();
+        self
+    }
+
+    /// Sets the name that hosts show to people.
+    pub fn title(mut self, title: impl Into<String>) -> Self {
+        self.identity.implementation.title = Some(title.into());
+        self
+    }
+
+    /// Sets what hosts and `--help` say that the server does.
+    pub fn description(mut self, description: impl Into<String>) -> Self {
+        self.identity.implementation.description = Some(description.into());
+        self
+    }
+
+    /// Sets the server's home page.
+    pub fn website(mut self, url: impl Into<String>) -> Self {
+        self.identity.implementation.website_url = Some(url.into());
+        self
+    }
+
+    /// Adds an icon, from an `https:` or `data:` URI or an [`Icon`].
+    pub fn icon(mut self, icon: impl Into<Icon>) -> Self {
+        self.identity.implementation.icons.get_or_insert_default().push(icon.into());
+        self
+    }
+
+    /// Tells the model how to use the server as a whole.
+    pub fn instructions(mut self, instructions: impl Into<String>) -> Self {
+        self.identity.instructions = Some(instructions.into());
+        self
+    }
+
+    /// Lets clients reuse the server's description and its lists.
+    pub fn list_cache(mut self, hint: CacheHint) -> Self {
+        self.identity.list_cache = hint;
+        self
+    }
+
+    /// Adds a tool.
+    pub fn tool<M>(mut self, tool: impl IntoTool<M>) -> Self {
+        self.contents.tools.push(tool.into_tool());
+        self
+    }
+
+    /// Adds a resource or a template. Templates are tried in the order that they were added.
+    pub fn resource<M>(mut self, resource: impl IntoResource<M>) -> Self {
+        self.contents.resources.push(resource.into_resource());
+        self
+    }
+
+    /// Adds a prompt.
+    pub fn prompt<M>(mut self, prompt: impl IntoPrompt<M>) -> Self {
+        self.contents.prompts.push(prompt.into_prompt());
+        self
+    }
+
+    /// Adds middleware around every tool, mounted ones included. The first added is outermost.
+    pub fn middleware(mut self, middleware: impl Middleware) -> Self {
+        self.contents.middleware.push(Arc::new(middleware));
+        self
+    }
+
+    /// Shares a value with the handlers that take [`State<T>`].
+    pub fn state<T: Send + Sync + 'static>(self, value: T) -> Self {
+        self.lifespan(async || Ok::<_, String>(value))
+    }
+
+    /// Shares what `open` returns. It runs once, before any request is served, and its error
+    /// stops the start. The value is dropped at exit, after the last call.
+    pub fn lifespan<T: Send + Sync + 'static, M>(mut self, open: impl Lifespan<T, M>) -> Self {
+        let value = open.start().map(|value| value.map(|value| Arc::new(value) as _)).boxed();
+        let source = StateSource { kind: TypeId::of::<T>(), name: type_name::<T>(), value };
+        self.contents.states.push(source);
+        self
+    }
+
+    /// Runs `task` in the background once the state is ready, until shutdown.
+    pub fn on_start<F, Running>(mut self, task: F) -> Self
+    where
+        F: FnOnce(ServerHandle) -> Running + Send + 'static,
+        Running: Future<Output = ()> + Send + 'static,
+    {
+        self.contents.on_start.push(Box::new(|server| task(server).boxed()));
+        self
+    }
+
+    /// Runs `close` at exit, after the last call, for clean-up that `Drop` cannot do.
+    pub fn on_shutdown<T, F, Closing>(mut self, close: F) -> Self
+    where
+        T: Send + Sync + 'static,
+        F: FnOnce(State<T>) -> Closing + Send + 'static,
+        Closing: Future<Output = ()> + Send + 'static,
+    {
+        let hook = |server: ServerHandle| {
+            async move {
+                if let Some(state) = server.state() {
+                    close(state).await;
+                }
+            }
+            .boxed()
+        };
+        self.contents.on_shutdown.push((TypeId::of::<T>(), type_name::<T>(), Box::new(hook)));
+        self
+    }
+
+    /// Offers all that `other` has, with `prefix` and `_` before its names. URIs stay as they
+    /// are. It keeps its own state and middleware, and takes this server's settings.
+    pub fn mount(mut self, prefix: &str, mut other: Self) -> Self {
+        if !prefix.is_empty() {
+            other.contents.prefix = format!("{prefix}_");
+        }
+        if let Some(theirs) = other.identity.instructions {
+            let ours = self.identity.instructions.take();
+            let parts: Vec<_> = ours.into_iter().chain([theirs]).collect();
+            self.identity.instructions = Some(parts.join("\n\n"));
+        }
+        self.contents.mounted.push(other.contents);
+        self
+    }
+
+    /// Like [`mount`](Self::mount), with no prefix.
+    pub fn merge(self, other: Self) -> Self {
+        self.mount("", other)
+    }
+}

@@ -1,0 +1,284 @@
+//! A handler's parameters as one list: their schema, and reading a call's arguments into them.
+
+use std::any::TypeId;
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use callboard_protocol::{JsonObject, Text};
+use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, Visitor};
+use serde_json::{Value, json};
+
+use super::parameter::{Parameter, Role, Spec};
+use crate::runtime::entry::Completer;
+use crate::schema::{Conversion, Deriver, Direction, Path, Problems, Rules, portable};
+use crate::{Context, HandlerError};
+
+/// Collects parameters. `L` is their types so far, as nested pairs: `(((), A), B)`.
+#[doc(hidden)]
+pub struct Signature<L> {
+    deriver: Deriver,
+    arguments: Vec<Argument>,
+    properties: JsonObject,
+    input: Input,
+    list: PhantomData<L>,
+}
+
+/// What registering a handler needs to know of its parameters.
+#[derive(Default)]
+pub(crate) struct Input {
+    pub(crate) schema: Value,
+    pub(crate) rules: Arc<Rules>,
+    pub(crate) states: Vec<(TypeId, &'static str)>,
+    pub(crate) completers: Vec<(String, Completer)>,
+    pub(crate) mistakes: Vec<String>,
+}
+
+struct Argument {
+    name: String,
+    /// Its place among all the parameters.
+    position: usize,
+    /// What it is read from when it is left out. `None` if it is required.
+    fallback: Option<Value>,
+    is_left_to_serde: bool,
+}
+
+impl Default for Signature<()> {
+    fn default() -> Self {
+        Self {
+            deriver: Deriver::new(Direction::Input),
+            arguments: Vec::new(),
+            properties: JsonObject::new(),
+            input: Input::default(),
+            list: PhantomData,
+        }
+    }
+}
+
+impl<L: ParameterList> Signature<L> {
+    pub fn parameter<T: Parameter>(mut self, spec: Spec<T>) -> Signature<(L, T)> {
+        let mut options = spec.0;
+        match T::role(&mut self.deriver) {
+            Role::Argument { mut schema, is_option } => {
+                self.input.mistakes.extend(options.apply(&mut schema).err());
+                let fallback = schema.get("default").cloned().or(is_option.then_some(Value::Null));
+                let name = options.name;
+                self.input.completers.extend(options.completer.map(|one| (name.clone(), one)));
+                self.properties.insert(name.clone(), schema);
+                let position = L::LENGTH;
+                self.arguments.push(Argument { name, position, fallback, is_left_to_serde: false });
+            }
+            _ if options.has_limits() => {
+                self.input
+                    .mistakes
+                    .push(format!("`{}` is injected and takes no `#[arg]`", options.name));
+            }
+            Role::State(kind, name) => self.input.states.push((kind, name)),
+            Role::Context => {}
+        }
+        let Self { deriver, arguments, properties, input, .. } = self;
+        Signature { deriver, arguments, properties, input, list: PhantomData }
+    }
+
+    pub(crate) fn finish(self) -> (Input, Reader<L>) {
+        let Self { deriver, mut arguments, properties, mut input, .. } = self;
+        let mut schema = json!({ "type": "object", "properties": properties });
+        let required = arguments.iter().filter(|argument| argument.fallback.is_none());
+        let required: Vec<_> = required.map(|argument| argument.name.clone()).collect();
+        if !required.is_empty() {
+            schema["required"] = required.into();
+        }
+        input.describe(deriver.finish(schema));
+
+        for argument in &mut arguments {
+            let Some(shape) = input.rules.root().property(&argument.name) else { continue };
+            argument.is_left_to_serde = shape.is_left_to_serde();
+            if let Some(mut default) = argument.fallback.clone().filter(|value| !value.is_null()) {
+                let path = Path::Key(&Path::Root, &argument.name);
+                let found =
+                    input.rules.check_part(shape, &mut default, &path, (Conversion::Strict, 0));
+                input
+                    .mistakes
+                    .extend(found.into_result().err().map(|p| format!("the default of {p}")));
+            }
+        }
+        let reader = Reader { arguments, rules: input.rules.clone(), list: PhantomData };
+        (input, reader)
+    }
+}
+
+impl Input {
+    /// The input whose arguments are the fields of a struct.
+    pub(crate) fn of<A: schemars::JsonSchema>() -> Self {
+        let (mut input, derived) = (Self::default(), Deriver::root::<A>(Direction::Input));
+        if !crate::schema::is_plain_object(&derived) {
+            input.mistakes.push("its arguments must be a struct with named fields".into());
+        }
+        input.describe(derived);
+        input
+    }
+
+    /// Sets the rules and the advertised schema from one that schemars made.
+    fn describe(&mut self, derived: Value) {
+        match Rules::derived(&derived) {
+            Ok(rules) => self.rules = Arc::new(rules),
+            Err(mistake) => self.mistakes.push(mistake),
+        }
+        self.schema = portable(derived, Direction::Input);
+    }
+}
+
+/// The types of a handler's parameters.
+#[doc(hidden)]
+pub trait ParameterList: Sized + Send + 'static {
+    /// The values that have been read so far.
+    type Slots: Default;
+    const LENGTH: usize;
+
+    fn fill<'de, D>(slots: &mut Self::Slots, position: usize, from: D) -> Result<(), D::Error>
+    where
+        D: Deserializer<'de>;
+
+    fn is_filled(slots: &Self::Slots, position: usize) -> bool;
+
+    /// Injects the rest. `None` if state is asked for after shutdown dropped it.
+    fn complete(slots: Self::Slots, context: &Context) -> Option<Self>;
+}
+
+impl ParameterList for () {
+    type Slots = ();
+    const LENGTH: usize = 0;
+
+    fn fill<'de, D: Deserializer<'de>>((): &mut (), _: usize, _: D) -> Result<(), D::Error> {
+        Err(de::Error::custom("no such parameter"))
+    }
+
+    fn is_filled((): &(), _: usize) -> bool {
+        false
+    }
+
+    fn complete((): (), _: &Context) -> Option<()> {
+        Some(())
+    }
+}
+
+impl<L: ParameterList, T: Parameter> ParameterList for (L, T) {
+    type Slots = (L::Slots, Option<T>);
+    const LENGTH: usize = L::LENGTH + 1;
+
+    fn fill<'de, D>(slots: &mut Self::Slots, position: usize, from: D) -> Result<(), D::Error>
+    where
+        D: Deserializer<'de>,
+    {
+        if position < L::LENGTH {
+            return L::fill(&mut slots.0, position, from);
+        }
+        T::read(from).map(|value| slots.1 = Some(value))
+    }
+
+    fn is_filled(slots: &Self::Slots, position: usize) -> bool {
+        if position < L::LENGTH { L::is_filled(&slots.0, position) } else { slots.1.is_some() }
+    }
+
+    fn complete((earlier, last): Self::Slots, context: &Context) -> Option<Self> {
+        Some((L::complete(earlier, context)?, last.or_else(|| T::inject(context))?))
+    }
+}
+
+/// Reads a call's arguments into a handler's parameters.
+pub(crate) struct Reader<L> {
+    arguments: Vec<Argument>,
+    rules: Arc<Rules>,
+    list: PhantomData<fn() -> L>,
+}
+
+impl<L: ParameterList> Reader<L> {
+    /// Calls `function` with the parameters, if the arguments are valid.
+    pub(crate) fn invoke<Running>(
+        &self,
+        context: &Context,
+        json: &str,
+        function: &impl Fn(Context, L) -> Running,
+    ) -> Result<Running, HandlerError> {
+        self.read(context, json).map(|list| function(context.clone(), list))
+    }
+
+    fn read(&self, context: &Context, json: &str) -> Result<L, HandlerError> {
+        let conversion = context.call.entry.conversion;
+        let exact = Exact { reader: self, limits: (conversion, json.len()) };
+        let slots = match serde_json::Deserializer::from_str(json).deserialize_map(exact) {
+            Ok(slots) => slots,
+            Err(_) => {
+                self.read_carefully(json, conversion).map_err(HandlerError::invalid_arguments)?
+            }
+        };
+        L::complete(slots, context).ok_or_else(|| HandlerError::internal("the state is gone"))
+    }
+
+    /// The slow way, through a tree: it converts what it can and names all that it cannot.
+    fn read_carefully(&self, json: &str, conversion: Conversion) -> Result<L::Slots, Problems> {
+        let (mut members, mut problems) = self.rules.read(json, conversion);
+        let mut slots = L::Slots::default();
+        for Argument { name, position, fallback, .. } in &self.arguments {
+            let value = members.shift_remove(name).or_else(|| fallback.clone());
+            if let Some(value) = value.filter(|_| problems.about(name) == 0)
+                && let Err(error) = L::fill(&mut slots, *position, value)
+            {
+                problems.add_rejection(&Path::Key(&Path::Root, name), &error);
+            }
+        }
+        problems.into_result().map(|()| slots)
+    }
+}
+
+/// The quick way, straight from the text, for arguments that are as the schema says.
+struct Exact<'r, L> {
+    reader: &'r Reader<L>,
+    limits: (Conversion, usize),
+}
+
+impl<'de, L: ParameterList> Visitor<'de> for Exact<'_, L> {
+    type Value = L::Slots;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("arguments")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<L::Slots, A::Error> {
+        let Reader { arguments, rules, .. } = self.reader;
+        let give_up = || de::Error::custom("");
+        let mut slots = L::Slots::default();
+        while let Some(Text(name)) = map.next_key()? {
+            let argument = arguments.iter().find(|known| known.name == name).ok_or_else(give_up)?;
+            if argument.is_left_to_serde {
+                map.next_value_seed(Fill::<L>(&mut slots, argument.position))?;
+                continue;
+            }
+            let mut value: Value = map.next_value()?;
+            let shape = rules.root().property(&name).ok_or_else(give_up)?;
+            if value.is_null()
+                || rules.check_part(shape, &mut value, &Path::Root, self.limits).count() > 0
+            {
+                return Err(give_up());
+            }
+            L::fill(&mut slots, argument.position, value).map_err(|_| give_up())?;
+        }
+        for argument in arguments {
+            if !L::is_filled(&slots, argument.position) {
+                let fallback = argument.fallback.as_ref().ok_or_else(give_up)?;
+                L::fill(&mut slots, argument.position, fallback).map_err(|_| give_up())?;
+            }
+        }
+        Ok(slots)
+    }
+}
+
+struct Fill<'s, L: ParameterList>(&'s mut L::Slots, usize);
+
+impl<'de, L: ParameterList> DeserializeSeed<'de> for Fill<'_, L> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, from: D) -> Result<(), D::Error> {
+        L::fill(self.0, self.1, from)
+    }
+}

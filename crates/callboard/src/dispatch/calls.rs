@@ -1,0 +1,198 @@
+//! The methods that run a handler.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use callboard_protocol::headers::McpHeaders;
+use callboard_protocol::incoming::{Request, required_text};
+use callboard_protocol::{JsonObject, RpcError, excerpt};
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::Completing;
+use crate::questions::rounds::Round;
+use crate::runtime::call::{Call, Input, Purpose};
+use crate::runtime::catalog::Shelf;
+use crate::runtime::entry::Entry;
+use crate::runtime::reply::Reply;
+use crate::runtime::{Runtime, execution};
+
+/// What web servers allow in a request line. It also bounds the cost of trying every template.
+const LONGEST_URI: usize = 16 << 10;
+
+/// A handler, and what to give it.
+struct Target {
+    entry: Arc<Entry>,
+    purpose: Purpose,
+    arguments: Box<str>,
+}
+
+pub(super) fn call_tool(
+    runtime: &Arc<Runtime>,
+    reply: Reply,
+    request: &Request<'_>,
+    headers: Option<&McpHeaders<'_>>,
+) {
+    let target = by_name(&runtime.catalog.tools, "tool", request).and_then(|target| {
+        if let (Some(headers), Some(tool)) = (headers, target.entry.tool()) {
+            headers
+                .check_params(&tool.mirrors, request.params.arguments.unwrap_or(RawValue::NULL))?;
+        }
+        Ok(target)
+    });
+    start(runtime, reply, request, target);
+}
+
+pub(super) fn get_prompt(runtime: &Arc<Runtime>, reply: Reply, request: &Request<'_>) {
+    start(runtime, reply, request, by_name(&runtime.catalog.prompts, "prompt", request));
+}
+
+fn by_name(shelf: &Shelf, kind: &str, request: &Request<'_>) -> Result<Target, RpcError> {
+    let name = required_text("name", request.params.name)?;
+    let entry = shelf.get(&name).ok_or_else(|| unknown(kind, &name))?;
+    let arguments = request.params.arguments.map_or("{}", RawValue::get).into();
+    Ok(Target { entry, purpose: Purpose::Invoke, arguments })
+}
+
+fn unknown(kind: &str, name: &str) -> RpcError {
+    RpcError::invalid_params(format!("Unknown {kind}: {}", excerpt(name)))
+}
+
+pub(super) fn read_resource(runtime: &Arc<Runtime>, reply: Reply, request: &Request<'_>) {
+    let target = required_text("uri", request.params.uri).and_then(|uri| {
+        if uri.len() > LONGEST_URI {
+            return Err(RpcError::invalid_params(format!(
+                "A URI may have at most {LONGEST_URI} bytes"
+            )));
+        }
+        let (entry, arguments) = find_resource(runtime, &uri).map_err(|why| {
+            let message = format!("Unknown resource: {}{why}", excerpt(&uri));
+            RpcError::resource_not_found(reply.revision, &uri, message)
+        })?;
+        Ok(Target { entry, purpose: Purpose::Read(uri.into()), arguments })
+    });
+    start(runtime, reply, request, target);
+}
+
+fn find_resource(runtime: &Runtime, uri: &str) -> Result<(Arc<Entry>, Box<str>), &'static str> {
+    if let Some(entry) = runtime.catalog.resources.get(uri) {
+        return Ok((entry, "{}".into()));
+    }
+    for entry in &runtime.catalog.templates.listing().entries {
+        let Some(resource) = entry.resource() else { continue };
+        let Some(values) = resource.template.as_ref().and_then(|it| it.matches(uri)) else {
+            continue;
+        };
+        if !resource.allows_any_path && values.iter().any(|(_, value)| leaves_its_folder(value)) {
+            return Err(" (a variable may not be an absolute path or contain `..`)");
+        }
+        let values = values.into_iter().map(|(name, value)| (name.to_owned(), value.into()));
+        return Ok((
+            entry.clone(),
+            Value::Object(values.collect::<JsonObject>()).to_string().into(),
+        ));
+    }
+    Err("")
+}
+
+/// Whether joining this to a folder, on any system, could name a file outside it.
+fn leaves_its_folder(value: &str) -> bool {
+    let has_drive = matches!(value.as_bytes(), [letter, b':', rest @ ..]
+        if letter.is_ascii_alphabetic() && (cfg!(windows) || matches!(rest, [b'/' | b'\\', ..])));
+    has_drive
+        || value.starts_with(['/', '\\'])
+        || value.contains('\0')
+        || value.split(['/', '\\']).any(|segment| segment == "..")
+}
+
+#[derive(Deserialize)]
+struct Complete {
+    #[serde(rename = "ref")]
+    reference: Reference,
+    argument: Typed,
+    context: Option<Filled>,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type")]
+enum Reference {
+    #[serde(rename = "ref/prompt")]
+    Prompt { name: String },
+    #[serde(rename = "ref/resource")]
+    Resource { uri: String },
+}
+
+#[derive(Deserialize)]
+struct Typed {
+    name: String,
+    value: String,
+}
+
+#[derive(Deserialize)]
+struct Filled {
+    arguments: Option<HashMap<String, String>>,
+}
+
+pub(super) fn complete(runtime: &Arc<Runtime>, reply: Reply, request: &Request<'_>) {
+    let catalog = &runtime.catalog;
+    let target = request.parse_params().and_then(|Complete { reference, argument, context }| {
+        let entry = match &reference {
+            Reference::Prompt { name } => {
+                catalog.prompts.get(name).ok_or_else(|| unknown("prompt", name))
+            }
+            Reference::Resource { uri } => (catalog.templates.get(uri))
+                .or_else(|| catalog.resources.get(uri))
+                .ok_or_else(|| unknown("resource template", uri)),
+        }?;
+        let filled = context.and_then(|context| context.arguments).unwrap_or_default();
+        Ok((entry, Completing { argument: argument.name, value: argument.value, filled }))
+    });
+    match target {
+        Ok((entry, typed)) if entry.completer(&typed.argument).is_none() => {
+            reply.completion(runtime, &choices(&entry, &typed));
+        }
+        other => {
+            let target = other.map(|(entry, typed)| {
+                // The request's text stands for the arguments, so that its size is accounted for.
+                Target {
+                    entry,
+                    purpose: Purpose::Complete(Box::new(typed)),
+                    arguments: request.text.into(),
+                }
+            });
+            start(runtime, reply, request, target);
+        }
+    }
+}
+
+/// The values of an enum or a bool that start with what was typed.
+fn choices(entry: &Entry, typed: &Completing) -> Vec<String> {
+    let start = typed.value.to_lowercase();
+    let shape = entry.rules.root().property(&typed.argument);
+    (shape.into_iter().flat_map(|shape| shape.choices()))
+        .map(|choice| choice.as_str().map_or_else(|| choice.to_string(), Into::into))
+        .filter(|choice| choice.to_lowercase().starts_with(&start))
+        .collect()
+}
+
+fn start(
+    runtime: &Arc<Runtime>,
+    reply: Reply,
+    request: &Request<'_>,
+    target: Result<Target, RpcError>,
+) {
+    let Target { entry, purpose, arguments } = match target {
+        Ok(target) => target,
+        Err(error) => return reply.error(&error),
+    };
+    let revision = reply.revision;
+    let input =
+        Input { revision, purpose, arguments, meta: request.params.meta.map(ToOwned::to_owned) };
+    let call = Call::new(runtime.clone(), entry, reply.exchange.session.clone(), input);
+    match if revision.is_modern() { call.read_round(&request.params) } else { Ok(Round::Start) } {
+        Ok(Round::Start) => execution::launch(call, reply),
+        Ok(Round::Resume(parked)) => parked.resume(reply),
+        Err(error) => reply.error(&error),
+    }
+}

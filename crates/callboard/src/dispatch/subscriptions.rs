@@ -1,0 +1,160 @@
+//! `subscriptions/listen`, and the URIs of its legacy counterparts.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use callboard_protocol::incoming::{Request, required_text};
+use callboard_protocol::{JsonObject, RpcError, outgoing};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::runtime::admission::Refusal;
+use crate::runtime::ending::Stop;
+use crate::runtime::listeners::{
+    Listener, MOST_FOR_ONE_LISTENER, SUBSCRIPTION_ID, Subscription, Topic,
+};
+use crate::runtime::outbox::{Span, Stoppable};
+use crate::runtime::reply::Reply;
+use crate::runtime::session::{Session, Transport};
+use crate::runtime::session_actor::Busy;
+use crate::runtime::{Phase, Runtime, next_id};
+
+pub(super) fn topic_in(runtime: &Runtime, request: &Request<'_>) -> Result<Topic, RpcError> {
+    required_text("uri", request.params.uri).map(|uri| runtime.listeners.topic_of(&uri))
+}
+
+#[derive(Deserialize)]
+struct Params {
+    notifications: Filter,
+}
+
+/// What a client asks to hear, and the acknowledgement of it.
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Filter {
+    #[serde(skip_serializing_if = "is_off")]
+    tools_list_changed: Option<bool>,
+    #[serde(skip_serializing_if = "is_off")]
+    prompts_list_changed: Option<bool>,
+    #[serde(skip_serializing_if = "is_off")]
+    resources_list_changed: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    resource_subscriptions: Option<Vec<String>>,
+}
+
+fn is_off(flag: &Option<bool>) -> bool {
+    *flag != Some(true)
+}
+
+impl Filter {
+    fn topics(&self, runtime: &Runtime) -> Result<BTreeSet<Topic>, RpcError> {
+        let uris = self.resource_subscriptions.as_deref().unwrap_or_default();
+        if uris.len() > MOST_FOR_ONE_LISTENER {
+            let message =
+                format!("One stream may subscribe to at most {MOST_FOR_ONE_LISTENER} URIs");
+            return Err(RpcError::invalid_params(message));
+        }
+        let flags =
+            [self.tools_list_changed, self.prompts_list_changed, self.resources_list_changed];
+        let lists = Topic::LISTS.into_iter().zip(flags).filter(|(_, flag)| !is_off(flag));
+        let resources = uris.iter().map(|uri| runtime.listeners.topic_of(uri));
+        Ok(lists.map(|(list, _)| list).chain(resources).collect())
+    }
+}
+
+pub(super) fn listen(runtime: &Arc<Runtime>, mut reply: Reply, request: &Request<'_>) {
+    let opened = request.parse_params().and_then(|Params { notifications: filter }| {
+        if reply.exchange.outbox.span == Span::ResponseOnly {
+            return Err(RpcError::invalid_request(
+                "To listen, `Accept` must allow text/event-stream",
+            ));
+        }
+        let topics = filter.topics(runtime)?;
+        let session = open_session(runtime, &reply).map_err(|refusal| runtime.refuse(refusal))?;
+        Ok((filter, topics, session))
+    });
+    let (filter, topics, session) = match opened {
+        Ok(opened) => opened,
+        Err(error) => return reply.error(&error),
+    };
+    let busy = Busy::new(&session, runtime);
+    let listen = Arc::new(Listen {
+        id: next_id(),
+        runtime: runtime.clone(),
+        session,
+        open: Mutex::default(),
+    });
+    reply.allow_cancel(Arc::downgrade(&listen) as _);
+
+    let (outbox, id) = (reply.exchange.outbox.clone(), reply.id.clone());
+    let acknowledgement =
+        outgoing::notification("notifications/subscriptions/acknowledged", |params| {
+            params.value("notifications", &filter);
+            params.object("_meta", |meta| meta.value(SUBSCRIPTION_ID, &id));
+        });
+    // Changes wait on this lock, so none comes before the acknowledgement or is missed after it.
+    let listener = Arc::new(Listener::Request(Mutex::new(outbox), id));
+    let Listener::Request(outbox, _) = &*listener else { return };
+    let outbox = outbox.lock();
+    let subscribe = |topic| runtime.listeners.subscribe(topic, listener.clone());
+    match topics.into_iter().map(subscribe).collect() {
+        Ok(subscriptions) => {
+            *listen.open.lock() = Some(Open { reply, _subscriptions: subscriptions, _busy: busy });
+            runtime.listeners.requests.insert(listen.id, listen.clone());
+            let _ = outbox.send(acknowledgement);
+        }
+        Err(refusal) => reply.error(&runtime.refuse(refusal)),
+    }
+}
+
+/// On stdio the connection's session serves. Over HTTP the stream is a session of its own.
+fn open_session(runtime: &Runtime, reply: &Reply) -> Result<Arc<Session>, Refusal> {
+    if runtime.has_reached(Phase::Draining) {
+        return Err(Refusal::ShuttingDown);
+    }
+    if runtime.listeners.requests.len() >= runtime.settings.max_sessions {
+        return Err(Refusal::Sessions);
+    }
+    reply.exchange.session.clone().map_or_else(|| runtime.open_session(Transport::Listen), Ok)
+}
+
+struct Listen {
+    id: u64,
+    runtime: Arc<Runtime>,
+    session: Arc<Session>,
+    open: Mutex<Option<Open>>,
+}
+
+struct Open {
+    reply: Reply,
+    _subscriptions: Vec<Subscription>,
+    _busy: Busy,
+}
+
+impl Stoppable for Listen {
+    fn stop(&self, reason: Stop) {
+        let Some(Open { reply, .. }) = self.open.lock().take() else { return };
+        self.runtime.listeners.requests.remove(&self.id);
+        if reason == Stop::Cancelled {
+            return reply.withhold();
+        }
+        let (outbox, id) = (reply.exchange.outbox.clone(), reply.id.clone());
+        let meta = JsonObject::from_iter([(SUBSCRIPTION_ID.into(), serde_json::json!(id))]);
+        reply.result_of_type(&self.runtime, "complete", Some(&meta), |_| {});
+        if outbox.span == Span::Connection {
+            let ended = outgoing::notification("notifications/cancelled", |params| {
+                params.value("requestId", &id);
+                params.value("_meta", &meta);
+            });
+            let _ = outbox.send(ended);
+        }
+    }
+}
+
+impl Drop for Listen {
+    fn drop(&mut self) {
+        if self.session.transport == Transport::Listen {
+            self.runtime.end_session(&self.session, Stop::Cancelled);
+        }
+    }
+}

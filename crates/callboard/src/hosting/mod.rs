@@ -1,0 +1,53 @@
+//! A server as a process: its settings, its start and its shutdown.
+
+mod flags;
+mod run;
+pub(crate) mod running;
+pub(crate) mod settings;
+mod shutdown;
+mod start;
+
+use std::io;
+use std::net::SocketAddr;
+
+use crate::DefinitionError;
+
+/// Why a server could not start, or had to stop.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ServeError {
+    /// A tool, resource or prompt is invalid.
+    #[error(transparent)]
+    Definition(#[from] DefinitionError),
+    /// A setting is invalid, or at odds with the rest.
+    #[error("{0}")]
+    Setting(String),
+    /// A lifespan failed.
+    #[error("cannot make the state {state}: {cause}")]
+    Lifespan {
+        /// The type of the state.
+        state: &'static str,
+        /// The lifespan's error.
+        cause: String,
+    },
+    /// An address cannot be listened on.
+    #[error("cannot listen on {address}: {cause}")]
+    Listen {
+        /// The address as it was given.
+        address: String,
+        /// The system's error.
+        cause: io::Error,
+    },
+    /// Anyone on the network could call the tools, and no one said that this is wanted.
+    #[error(
+        "{0} can be reached from other machines and nothing authenticates callers: listen on \
+         127.0.0.1, or pass --allow-anonymous"
+    )]
+    Anonymous(SocketAddr),
+    /// The supervision tree failed beyond repair.
+    #[error("{0}")]
+    Failed(String),
+    /// The system refused something else.
+    #[error(transparent)]
+    System(#[from] io::Error),
+}

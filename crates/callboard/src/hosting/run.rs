@@ -1,0 +1,76 @@
+//! A server as the whole of a program.
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use super::ServeError;
+use crate::telemetry::logs;
+use crate::{Server, os};
+
+impl Server {
+    /// Runs the server as the whole program: reads the standard flags and `CALLBOARD_*`
+    /// variables, sets up logging and a tokio runtime, and [`serve`](Self::serve)s.
+    ///
+    /// The exit code is 0 after a clean shutdown, 2 for a bad command line, and 1 otherwise.
+    pub fn run(mut self) -> ExitCode {
+        let about = &self.identity.implementation;
+        let command = clap::Command::new(about.name.clone())
+            .version(about.version.clone())
+            .about(
+                about
+                    .description
+                    .clone()
+                    .unwrap_or("An MCP server, on stdio unless given --http.".into()),
+            )
+            .args(self.settings.flags())
+            .args_override_self(true);
+        self.settings.apply(&mut command.get_matches());
+
+        let name = self.identity.implementation.name.clone();
+        let log = logs::install(&self.settings);
+        let served = self.serve_on_own_runtime();
+        drop(log);
+        match served {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(error) => {
+                let _ = writeln!(std::io::stderr(), "{name}: {error}");
+                ExitCode::FAILURE
+            }
+        }
+    }
+
+    fn serve_on_own_runtime(self) -> Result<(), ServeError> {
+        let event_loop = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+        let served = event_loop.block_on(self.serve());
+        // Waiting here would be waiting for whatever is stuck.
+        event_loop.shutdown_background();
+        served
+    }
+
+    /// Serves on the current tokio runtime, over HTTP if an address is set and else on stdio,
+    /// until SIGTERM, Ctrl-C or the end of input. A second signal cuts the drain short.
+    ///
+    /// On stdio, it takes standard input and output for the protocol, for good: whatever the
+    /// program prints goes to standard error, and whatever it reads is empty.
+    pub async fn serve(self) -> Result<(), ServeError> {
+        os::raise_descriptor_limit();
+        let mut signals = os::Signals::listen()?;
+        // Before the lifespans run, since they may print.
+        let stdio = self.settings.http.is_none().then(os::take_stdio).transpose()?;
+        let mut running = self.prepare().await?;
+        let opened = tokio::select! {
+            opened = running.open_state() => Some(opened),
+            () = signals.next() => None,
+        };
+        if let Some(Ok(())) = opened {
+            if let Some((input, output)) = stdio {
+                running.serve_lines(input, output);
+            }
+            tokio::select! {
+                () = running.stopping() => {}
+                () = signals.next() => tracing::info!("shutting down"),
+            }
+        }
+        running.shut_down_until(signals.next()).await.and(opened.unwrap_or(Ok(())))
+    }
+}

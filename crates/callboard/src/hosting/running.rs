@@ -1,0 +1,82 @@
+//! A server that has started, for programs with their own `main`.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::task::JoinSet;
+
+use super::ServeError;
+use super::start::Part;
+use crate::runtime::{Phase, Runtime};
+use crate::transport::http::listener::Listener;
+use crate::transport::http::replay::Replays;
+use crate::transport::stdio::Connection;
+use crate::{HttpService, ServerHandle};
+
+/// A server that is serving, from [`Server::start`](crate::Server::start).
+///
+/// End it with [`shutdown`](Self::shutdown). Dropping it stops it at once, with no drain.
+#[must_use = "dropping a running server stops it"]
+pub struct Running {
+    pub(super) runtime: Arc<Runtime>,
+    /// The outermost server comes first.
+    pub(super) parts: Vec<Part>,
+    pub(super) replays: Arc<Replays>,
+    pub(super) http: Option<(SocketAddr, Listener)>,
+    pub(super) admin: Option<(SocketAddr, Listener)>,
+    pub(super) stdio: Option<Connection>,
+    pub(super) background: JoinSet<()>,
+}
+
+impl Running {
+    /// A handle for changing and inspecting the server.
+    pub fn handle(&self) -> ServerHandle {
+        self.parts[0].handle.clone()
+    }
+
+    /// Where the HTTP listener is, with the real port if it was given port 0.
+    pub fn http_address(&self) -> Option<SocketAddr> {
+        self.http.as_ref().map(|(address, _)| *address)
+    }
+
+    /// Where the admin listener is.
+    pub fn admin_address(&self) -> Option<SocketAddr> {
+        self.admin.as_ref().map(|(address, _)| *address)
+    }
+
+    /// The MCP endpoint, to mount in axum or any other tower server that listens on `bound_to`.
+    /// Fails if that would serve anonymous callers beyond loopback unasked.
+    pub fn service(&self, bound_to: SocketAddr) -> Result<HttpService, ServeError> {
+        self.check_exposure(bound_to)?;
+        Ok(HttpService::new(&self.runtime, &self.replays, bound_to))
+    }
+
+    /// Waits until the server wants to be shut down, because its supervision tree has failed.
+    pub async fn stopping(&self) {
+        self.runtime.reaches(Phase::Leaving).await;
+    }
+
+    pub(crate) fn serve_lines(
+        &mut self,
+        input: impl AsyncRead + Unpin + Send + 'static,
+        output: impl AsyncWrite + Unpin + Send + 'static,
+    ) {
+        self.stdio = Some(Connection::open(&self.runtime, input, output));
+    }
+
+    pub(super) fn check_exposure(&self, address: SocketAddr) -> Result<(), ServeError> {
+        if address.ip().to_canonical().is_loopback() || self.runtime.settings.allow_anonymous {
+            return Ok(());
+        }
+        Err(ServeError::Anonymous(address))
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.runtime.enter(Phase::Stopped);
+        self.runtime.tear_down();
+        self.parts.iter().rev().for_each(|part| part.handle.scope.clear());
+    }
+}

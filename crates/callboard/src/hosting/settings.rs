@@ -1,0 +1,104 @@
+//! Every setting, once: its builder method, its flag, its variable and its default.
+
+use std::time::Duration;
+
+use clap::{Arg, ArgMatches};
+
+use super::flags::{self, Kind};
+use crate::{Rate, Server};
+
+macro_rules! settings {
+    ($($(#[doc = $doc:literal])+ $name:ident($given:ty): $kind:ident = $default:expr;)*) => {
+        #[derive(Clone)]
+        pub(crate) struct Settings {
+            $(pub(crate) $name: <flags::$kind as Kind>::Value,)*
+        }
+
+        impl Default for Settings {
+            fn default() -> Self {
+                Self { $($name: $default,)* }
+            }
+        }
+
+        impl Settings {
+            /// The flags, whose help shows these values as the defaults.
+            pub(super) fn flags(&self) -> Vec<Arg> {
+                vec![$(flags::flag::<flags::$kind>(stringify!($name), concat!($($doc),+), &self.$name)),*]
+            }
+
+            pub(super) fn apply(&mut self, given: &mut ArgMatches) {
+                $(flags::apply::<flags::$kind>(stringify!($name), given, &mut self.$name);)*
+            }
+
+            pub(super) fn check(&self) -> Result<(), String> {
+                $(flags::check::<flags::$kind>(stringify!($name), &self.$name)?;)*
+                Ok(())
+            }
+        }
+
+        /// Settings. Under [`run`](Self::run), the flag of the same name overrides the
+        /// `CALLBOARD_*` variable, which overrides what is set here.
+        impl Server {
+            $(
+                $(#[doc = $doc])+
+                pub fn $name(mut self, value: $given) -> Self {
+                    <flags::$kind as Kind>::set(&mut self.settings.$name, value.into());
+                    self
+                }
+            )*
+        }
+    };
+}
+
+const fn seconds(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
+
+// docs/limits.md gives the reason for each default.
+settings! {
+    /// Serve Streamable HTTP at /mcp on this address, rather than stdio.
+    http(&str): Address = None;
+    /// Serve /metrics and the health checks on this address, or "off". With HTTP it is
+    /// 127.0.0.1:9464 unless set, or a free port if that is taken.
+    admin(&str): Address = None;
+    /// Serve beyond loopback with no authentication.
+    allow_anonymous(bool): Switch = false;
+    /// Also take requests for this Host, such as mcp.example.com or *.example.com.
+    allowed_host(&str): List = Vec::new();
+    /// Also take requests from pages of this origin, given with its scheme.
+    allowed_origin(&str): List = Vec::new();
+    /// The deadline of a call whose handler sets none.
+    timeout(Duration): Time = seconds(10 * 60);
+    /// How long an async handler gets to clean up after its call is over.
+    cancel_grace(Duration): Time = seconds(1);
+    /// The most calls that run at once.
+    max_concurrency(usize): Count = 16_384;
+    /// The most calls that wait for their turn.
+    max_queue(usize): CountOrNone = 8_192;
+    /// Refuse calls beyond this rate, such as 100/s.
+    rate_limit(Rate): Frequency = None;
+    /// The most threads for blocking handlers, not counting stuck ones.
+    max_threads(usize): Count = 1_024;
+    /// The largest request body or stdio line.
+    max_message(usize): Size = 32 << 20;
+    /// The most message bytes held for all clients together.
+    max_buffered(usize): Size = 512 << 20;
+    /// The most open HTTP connections.
+    max_connections(usize): Count = 65_536;
+    /// The most sessions and listen streams.
+    max_sessions(usize): Count = 200_000;
+    /// How long a session lasts with nothing to do.
+    session_idle(Duration): Time = seconds(24 * 60 * 60);
+    /// How long a client may stall while it sends a request or reads a reply.
+    client_timeout(Duration): Time = seconds(30);
+    /// How long to keep serving after readiness fails, for a balancer to notice.
+    shutdown_delay(Duration): Time = Duration::ZERO;
+    /// How long calls get to finish on shutdown.
+    drain_timeout(Duration): Time = seconds(25);
+    /// Refuse tool arguments of the wrong JSON type, rather than convert them.
+    strict_arguments(bool): Switch = false;
+    /// Give lists in pages of this size. Some hosts read only the first page.
+    page_size(usize): OptionalCount = None;
+    /// What to log: a level, or levels by module, such as warn,my_server=debug.
+    log(&str): Filter = "info".into();
+}

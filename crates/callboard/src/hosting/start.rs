@@ -1,0 +1,195 @@
+//! Starting a server: its actors, its handlers, its listeners and its state.
+
+use std::any::TypeId;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+
+use super::ServeError;
+use super::running::Running;
+use crate::authoring::server::{Contents, Hook, StateSource};
+use crate::runtime::scope::Scope;
+use crate::runtime::{Phase, Runtime, router, watchdog};
+use crate::telemetry::admin::Admin;
+use crate::transport::http::listener::{self, Listener};
+use crate::transport::http::replay::Replays;
+use crate::{Server, ServerHandle, os};
+
+/// The port that OpenTelemetry's Prometheus exporters use.
+const ADMIN_PORT: u16 = 9464;
+const MOST_ADMIN_CONNECTIONS: usize = 256;
+/// Bounds the raw histogram samples that wait to be folded into buckets.
+const UPKEEP_EVERY: Duration = Duration::from_millis(500);
+const EXPIRE_SESSIONS_EVERY: Duration = Duration::from_secs(60);
+
+/// One of the servers in a composition, registered but with no state yet.
+pub(super) struct Part {
+    pub(super) handle: ServerHandle,
+    states: Vec<StateSource>,
+    on_start: Vec<Hook>,
+    pub(super) on_shutdown: Vec<Hook>,
+}
+
+impl Server {
+    /// Starts the server on the current tokio runtime and returns once it is ready. It listens on
+    /// the [`http`](Self::http) and [`admin`](Self::admin) addresses if they are set. Flags,
+    /// variables, signals, logging and stdio are left to you.
+    pub async fn start(self) -> Result<Running, ServeError> {
+        let mut running = self.prepare().await?;
+        match running.open_state().await {
+            Ok(()) => Ok(running),
+            Err(error) => running.shutdown().await.and(Err(error)),
+        }
+    }
+
+    /// Does all but run the lifespans, so that health checks answer while they do.
+    pub(super) async fn prepare(self) -> Result<Running, ServeError> {
+        self.settings.check().map_err(ServeError::Setting)?;
+        let runtime = Runtime::new(self.identity, self.settings);
+        let mut running = Running::new(runtime.clone());
+        register(&runtime, self.contents, None, &mut running.parts)?;
+        router::start(&runtime).await.map_err(|error| ServeError::Failed(error.to_string()))?;
+        watchdog::start(&runtime)?;
+        running.background.spawn(keep_house(runtime, running.replays.clone()));
+        running.listen().await?;
+        Ok(running)
+    }
+}
+
+fn register(
+    runtime: &Arc<Runtime>,
+    contents: Contents,
+    parent: Option<&Arc<Scope>>,
+    parts: &mut Vec<Part>,
+) -> Result<(), ServeError> {
+    let mut declared = Vec::<TypeId>::new();
+    for state in &contents.states {
+        if declared.contains(&state.kind) {
+            let advice = "wrap one of them in a type of its own";
+            return Err(ServeError::Setting(format!(
+                "two states have the type {}: {advice}",
+                state.name
+            )));
+        }
+        declared.push(state.kind);
+    }
+    let inherited = parent.map(|parent| parent.middleware.clone()).unwrap_or_default();
+    let scope = Arc::new(Scope {
+        parent: parent.cloned(),
+        prefix: format!("{}{}", parent.map_or("", |parent| &parent.prefix), contents.prefix),
+        middleware: inherited.into_iter().chain(contents.middleware).collect(),
+        declared,
+        values: Default::default(),
+    });
+    if let Some((_, name, _)) =
+        contents.on_shutdown.iter().find(|(kind, ..)| !scope.declares(*kind))
+    {
+        return Err(ServeError::Setting(format!(
+            "on_shutdown takes State<{name}>, which nothing provides"
+        )));
+    }
+
+    let handle = ServerHandle { runtime: runtime.clone(), scope: scope.clone() };
+    contents.tools.into_iter().try_for_each(|tool| handle.add_tool(tool))?;
+    contents.resources.into_iter().try_for_each(|resource| handle.add_resource(resource))?;
+    contents.prompts.into_iter().try_for_each(|prompt| handle.add_prompt(prompt))?;
+    let on_shutdown = contents.on_shutdown.into_iter().map(|(.., hook)| hook).collect();
+    parts.push(Part { handle, states: contents.states, on_start: contents.on_start, on_shutdown });
+    contents.mounted.into_iter().try_for_each(|inner| register(runtime, inner, Some(&scope), parts))
+}
+
+impl Running {
+    pub(super) fn new(runtime: Arc<Runtime>) -> Self {
+        Self {
+            runtime,
+            parts: Vec::new(),
+            replays: Arc::default(),
+            http: None,
+            admin: None,
+            stdio: None,
+            background: JoinSet::new(),
+        }
+    }
+
+    pub(super) async fn open_state(&mut self) -> Result<(), ServeError> {
+        for part in &mut self.parts {
+            for StateSource { kind, name, value } in part.states.drain(..) {
+                let value =
+                    value.await.map_err(|cause| ServeError::Lifespan { state: name, cause })?;
+                part.handle.scope.values.write().push((kind, value));
+            }
+        }
+        self.runtime.enter(Phase::Ready);
+        for part in &mut self.parts {
+            for task in part.on_start.drain(..) {
+                self.background.spawn(task(part.handle.clone()));
+            }
+        }
+        Ok(())
+    }
+
+    async fn listen(&mut self) -> Result<(), ServeError> {
+        let (runtime, settings) = (&self.runtime, &self.runtime.settings);
+        if let Some(address) = &settings.http {
+            let wanted = resolve(address).await?;
+            self.check_exposure(wanted)?;
+            let (socket, bound) = bind(address, wanted)?;
+            let service = self.service(bound)?;
+            // Some descriptors are kept back for tools, the store and the admin address.
+            let descriptors = os::descriptor_limit();
+            let most = settings.max_connections.min(descriptors - (descriptors / 4).min(1024));
+            let serve = move |request| service.clone().route(request);
+            self.http =
+                Some((bound, Listener::serve(runtime, socket, (most, Phase::Draining), serve)));
+            tracing::info!("serving MCP at http://{bound}/mcp");
+        }
+
+        let (socket, bound) = match settings.admin.as_deref() {
+            None if self.http.is_some() => {
+                let on = |port| bind("the admin address", ([127, 0, 0, 1], port).into());
+                on(ADMIN_PORT).or_else(|_| on(0))?
+            }
+            None | Some("off") => return Ok(()),
+            Some(address) => bind(address, resolve(address).await?)?,
+        };
+        let admin = Admin::new(runtime, bound);
+        let serve = move |request: http::Request<_>| admin.clone().serve(request.into_parts().0);
+        let limits = (MOST_ADMIN_CONNECTIONS, Phase::Stopped);
+        self.admin = Some((bound, Listener::serve(runtime, socket, limits, serve)));
+        tracing::info!("serving metrics at http://{bound}/metrics");
+        Ok(())
+    }
+}
+
+fn cannot_listen(address: &str) -> impl FnOnce(io::Error) -> ServeError {
+    |cause| ServeError::Listen { address: address.into(), cause }
+}
+
+async fn resolve(address: &str) -> Result<SocketAddr, ServeError> {
+    listener::resolve(address).await.map_err(cannot_listen(address))
+}
+
+fn bind(address: &str, resolved: SocketAddr) -> Result<(TcpListener, SocketAddr), ServeError> {
+    let socket = listener::bind(resolved).map_err(cannot_listen(address))?;
+    let bound = socket.local_addr()?;
+    Ok((socket, bound))
+}
+
+async fn keep_house(runtime: Arc<Runtime>, replays: Arc<Replays>) {
+    let expire_every = (runtime.settings.session_idle / 2).min(EXPIRE_SESSIONS_EVERY);
+    let mut since_expiry = Duration::ZERO;
+    loop {
+        tokio::time::sleep(UPKEEP_EVERY).await;
+        runtime.metrics.registry.upkeep();
+        replays.expire(&runtime);
+        since_expiry += UPKEEP_EVERY;
+        if since_expiry >= expire_every {
+            since_expiry = Duration::ZERO;
+            runtime.expire_sessions().await;
+        }
+    }
+}

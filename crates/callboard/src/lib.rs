@@ -1,0 +1,119 @@
+//! An MCP server runtime. You write documented functions; Callboard serves them to any host,
+//! runs each call as a supervised actor, and tells Prometheus what each tool costs.
+//!
+//! ```no_run
+//! use callboard::prelude::*;
+//!
+//! /// Add two numbers.
+//! #[tool]
+//! fn add(a: f64, b: f64) -> f64 {
+//!     a + b
+//! }
+//!
+//! fn main() -> ExitCode {
+//!     Server::new("sums").tool(add).run()
+//! }
+//! ```
+//!
+//! Start at [`Server`] and [`#[tool]`](macro@tool). The manual is in the repository's `docs/`.
+#![warn(missing_docs)]
+
+mod authoring;
+mod dispatch;
+mod hosting;
+mod os;
+mod questions;
+mod runtime;
+mod schema;
+mod telemetry;
+pub mod testing;
+mod transport;
+
+pub use authoring::context::{Amount, Completing, Context, Progress};
+pub use authoring::error::{DefinitionError, HandlerError, PromptError, ResourceError, ToolError};
+pub use authoring::handle::{ActorInfo, ServerHandle};
+pub use authoring::middleware::{Middleware, Next, ToolCall, ToolFuture, ToolHandler};
+pub use authoring::output::{Json, PromptOutput, ResourceOutput, ToolOutput};
+pub use authoring::parameter::Parameter;
+pub use authoring::prompt::{IntoPrompt, Prompt};
+pub use authoring::resource::{IntoResource, Resource};
+pub use authoring::server::Server;
+pub use authoring::state::{Lifespan, State};
+pub use authoring::tool::{IntoTool, Tool};
+pub use callboard_macros::data;
+/// The function's name is the prompt's, its doc comment the description, and its parameters the
+/// arguments, converted from strings. It returns a [`PromptOutput`].
+///
+/// The options are the methods of [`Prompt`], and parameters take `#[arg]` and `#[resolve]` as a
+/// [tool's](macro@tool) do.
+///
+pub use callboard_macros::prompt;
+/// `#[resource("notes://all")]` serves a fixed URI. `#[resource("notes://{id}")]` serves a
+/// template, each of whose variables is a parameter, converted to its type. The function returns
+/// a [`ResourceOutput`].
+///
+/// Options follow the URI, and are the methods of [`Resource`].
+///
+pub use callboard_macros::resource;
+/// The function's name is the tool's, its doc comment the description, and each [`Parameter`] an
+/// argument, unless it is a [`State`] or a [`Context`]. It returns a [`ToolOutput`]. An `async fn`
+/// runs on the event loop and a plain `fn` on the thread pool.
+///
+/// The options are the methods of [`Tool`], as in `#[tool(read_only, timeout = "30s")]`.
+///
+/// | On a parameter | Meaning |
+/// |---|---|
+/// | a doc comment | its description |
+/// | `#[arg(default = 5)]`, `#[arg(default)]` | its value when it is left out or null |
+/// | `#[arg(min = 1, max = 50)]` | bounds on a number; also `exclusive_min`, `exclusive_max` |
+/// | `#[arg(min_length = 1, max_length = 80)]` | bounds on a string or a list |
+/// | `#[arg(pattern = "^[a-z]+$")]` | a regular expression that a string must match |
+/// | `#[arg(rename = "type")]` | its name on the wire |
+/// | `#[arg(header = "Region")]` | clients repeat it in the header `Mcp-Param-Region` |
+/// | `#[arg(complete = suggest)]` | in a prompt or template, an `async fn(Context, Completing)` |
+/// | `#[resolve(question)]` | not an argument, but the answer to a [`Question`] |
+///
+pub use callboard_macros::tool;
+pub use callboard_protocol::{
+    Annotations, CacheHint, CacheScope, Capability, Content, ContentKind, Icon, Implementation,
+    JsonObject, LogLevel, PromptMessage, ResourceBody, ResourceContents, ResourceDefinition,
+    Revision, Role, RpcError, ToolAnnotations, ToolDefinition, ToolResult,
+};
+pub use hosting::ServeError;
+pub use hosting::running::Running;
+pub use questions::elicit::{Answer, Form, OpenUrl};
+pub use questions::sample::{Sample, Sampled};
+pub use questions::{ListRoots, Question, RawQuestion, Root};
+pub use runtime::admission::Rate;
+pub use telemetry::metrics::ActorKind;
+pub use transport::http::HttpService;
+pub use transport::http::response::HttpBody;
+pub use {schemars, serde, serde_json, tokio, tracing};
+
+#[cfg(feature = "mimalloc")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// What most servers use.
+pub mod prelude {
+    pub use std::process::ExitCode;
+
+    pub use serde_json::{Value, json};
+
+    pub use crate::{
+        Answer, Content, Context, Form, Json, Progress, PromptError, PromptMessage, ResourceError,
+        Server, State, ToolError, ToolResult, data, prompt, resource, tool,
+    };
+}
+
+/// What the macros expand to. It may change in any release.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::authoring::Executor;
+    pub use crate::authoring::expansion::*;
+    pub use crate::authoring::parameter::Spec;
+    pub use crate::authoring::prompt::from_function as prompt;
+    pub use crate::authoring::resource::from_function as resource;
+    pub use crate::authoring::signature::Signature;
+    pub use crate::authoring::tool::from_function as tool;
+}

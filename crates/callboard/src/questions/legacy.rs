@@ -1,0 +1,68 @@
+//! Asking a legacy client, with a request of the server's own.
+
+use std::sync::Arc;
+
+use callboard_protocol::{RequestId, excerpt, outgoing};
+use serde_json::Value;
+
+use super::RawQuestion;
+use crate::HandlerError;
+use crate::runtime::call::Call;
+use crate::runtime::ending::Stop;
+use crate::runtime::session::Session;
+
+pub(super) async fn ask(
+    call: &Call,
+    session: &Arc<Session>,
+    question: RawQuestion,
+) -> Result<Value, HandlerError> {
+    let (id, answer) = session.expect_answer();
+    let request = outgoing::request(&id, &question.method, &question.params.to_string());
+    let _open = Open::new(call, session, id);
+    if !send(call, session, request) {
+        return Err(HandlerError::new("the client has no stream open on which to be asked"));
+    }
+    answer.await.map_err(|_| Stop::SessionEnded)?.map_err(|error| {
+        let cause = error["message"].as_str().unwrap_or("it gave no reason");
+        HandlerError::new(format!("the client did not answer: {}", excerpt(cause)))
+    })
+}
+
+/// Sends on the call's own stream if it has one, else on the session's.
+fn send(call: &Call, session: &Session, message: Vec<u8>) -> bool {
+    let own = call.state.lock().reply.as_ref().map(|reply| reply.exchange.outbox.clone());
+    let unsent = match own {
+        Some(outbox) => outbox.send(message).err(),
+        None => Some(message),
+    };
+    unsent.is_none_or(|message| session.stream().is_some_and(|other| other.send(message).is_ok()))
+}
+
+/// A question that the client has. If the wait for it is dropped, the client is told, so that
+/// it can close its dialog.
+struct Open<'a> {
+    call: &'a Call,
+    session: &'a Session,
+    id: RequestId,
+}
+
+impl<'a> Open<'a> {
+    fn new(call: &'a Call, session: &'a Session, id: RequestId) -> Self {
+        call.state.lock().asking.get_or_insert_default().legacy_questions += 1;
+        Self { call, session, id }
+    }
+}
+
+impl Drop for Open<'_> {
+    fn drop(&mut self) {
+        if let Some(asking) = &mut self.call.state.lock().asking {
+            asking.legacy_questions -= 1;
+        }
+        if self.session.take_question(&self.id).is_some() {
+            let withdrawn = outgoing::notification("notifications/cancelled", |params| {
+                params.value("requestId", &self.id);
+            });
+            send(self.call, self.session, withdrawn);
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! The registries of tools, resources and prompts, which can change while the server runs.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+
+use callboard_protocol::{Definition, Revision, TemplateDefinition};
+use dashmap::DashMap;
+use parking_lot::Mutex;
+
+use super::entry::{Body, Entry};
+
+#[derive(Default)]
+pub(crate) struct Catalog {
+    pub(crate) tools: Shelf,
+    pub(crate) resources: Shelf,
+    pub(crate) templates: Shelf,
+    pub(crate) prompts: Shelf,
+}
+
+impl Catalog {
+    pub(crate) fn shelf_for(&self, entry: &Entry) -> &Shelf {
+        match &entry.body {
+            Body::Tool(_) => &self.tools,
+            Body::Resource(resource) if resource.template.is_some() => &self.templates,
+            Body::Resource(_) => &self.resources,
+            Body::Prompt(_) => &self.prompts,
+        }
+    }
+
+    pub(crate) fn all(&self) -> Vec<Arc<Entry>> {
+        let shelves = [&self.tools, &self.resources, &self.templates, &self.prompts];
+        shelves.into_iter().flat_map(|shelf| shelf.listing().entries.clone()).collect()
+    }
+}
+
+/// One registry. A call only reads the map; lists read a snapshot that a change discards.
+#[derive(Default)]
+pub(crate) struct Shelf {
+    by_key: DashMap<String, Arc<Entry>>,
+    order: Mutex<Order>,
+}
+
+#[derive(Default)]
+struct Order {
+    by_id: BTreeMap<u64, Arc<Entry>>,
+    snapshot: Option<Arc<Listing>>,
+}
+
+/// A shelf at one moment, in the order of registration.
+pub(crate) struct Listing {
+    pub(crate) entries: Vec<Arc<Entry>>,
+    /// Each entry's definition, serialized once for each revision that asks.
+    rendered: [OnceLock<Vec<String>>; Revision::ALL.len()],
+}
+
+impl Shelf {
+    pub(crate) fn get(&self, key: &str) -> Option<Arc<Entry>> {
+        self.by_key.get(key).map(|entry| entry.clone())
+    }
+
+    /// Adds an entry, unless its key is taken.
+    pub(crate) fn insert(&self, entry: Arc<Entry>) -> bool {
+        let mut order = self.order.lock();
+        if self.by_key.contains_key(entry.key()) {
+            return false;
+        }
+        self.by_key.insert(entry.key().into(), entry.clone());
+        order.by_id.insert(entry.id, entry);
+        order.snapshot = None;
+        true
+    }
+
+    pub(crate) fn remove(&self, key: &str) -> Option<Arc<Entry>> {
+        let mut order = self.order.lock();
+        let (_, entry) = self.by_key.remove(key)?;
+        order.by_id.remove(&entry.id);
+        order.snapshot = None;
+        Some(entry)
+    }
+
+    pub(crate) fn listing(&self) -> Arc<Listing> {
+        let Order { by_id, snapshot } = &mut *self.order.lock();
+        let take = || {
+            let entries = by_id.values().cloned().collect();
+            Arc::new(Listing { entries, rendered: Default::default() })
+        };
+        snapshot.get_or_insert_with(take).clone()
+    }
+}
+
+impl Listing {
+    pub(crate) fn definitions(&self, revision: Revision) -> &[String] {
+        let render = |entry: &Arc<Entry>| match &entry.body {
+            Body::Tool(tool) => tool.definition.to_json(revision),
+            Body::Resource(resource) if resource.template.is_some() => {
+                TemplateDefinition(resource.definition.clone()).to_json(revision)
+            }
+            Body::Resource(resource) => resource.definition.to_json(revision),
+            Body::Prompt(prompt) => prompt.definition.to_json(revision),
+        };
+        self.rendered[revision as usize].get_or_init(|| self.entries.iter().map(render).collect())
+    }
+}

@@ -1,0 +1,207 @@
+//! How a call ends: counted once, answered once.
+
+use callboard_protocol::{PromptMessage, ResourceContents, RpcError, ToolResult, excerpt};
+use serde::{Deserialize, Serialize};
+
+use super::call::{Call, Purpose};
+use super::entry::Body;
+use super::reply::Reply;
+use crate::HandlerError;
+use crate::authoring::error::Failure;
+use crate::telemetry::metrics::Outcome;
+use crate::telemetry::tokens;
+
+/// Why a call was told to stop.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Stop {
+    /// The client cancelled or went away, and expects no response.
+    Cancelled = 1,
+    TimedOut,
+    ShuttingDown,
+    SessionEnded,
+}
+
+impl Stop {
+    pub(super) fn from_level(level: u8) -> Option<Self> {
+        [Self::Cancelled, Self::TimedOut, Self::ShuttingDown, Self::SessionEnded]
+            .into_iter()
+            .find(|stop| *stop as u8 == level)
+    }
+}
+
+pub(crate) enum Output {
+    Tool(ToolResult),
+    Resource(Vec<ResourceContents>),
+    Prompt(Vec<PromptMessage>),
+    Completion(Vec<String>),
+}
+
+pub(crate) type Ending = Result<Output, HandlerError>;
+
+impl Call {
+    /// Counts and answers the call, unless that has been done.
+    pub(crate) fn conclude(&self, ending: Ending) {
+        let reply = {
+            let mut state = self.state.lock();
+            if std::mem::replace(&mut state.is_concluded, true) {
+                return;
+            }
+            state.reply.take()
+        };
+        let (outcome, answer) = match ending.map_err(HandlerError::into_failure) {
+            Ok(Output::Tool(result)) if result.is_error => {
+                (Outcome::ToolError, Answer::Output(Output::Tool(result)))
+            }
+            Ok(output) => (Outcome::Ok, Answer::Output(output)),
+            Err(failure) => self.explain(failure),
+        };
+        // Before the reply, so that whoever has the answer also finds it in the metrics.
+        if let Some(tool) = self.entry.tool() {
+            tool.metrics.count(outcome);
+            tool.metrics.duration.record(self.started.elapsed());
+            if let Answer::Output(Output::Tool(result)) = &answer {
+                tool.metrics.output_tokens.record(tokens::in_result(result) as f64);
+            }
+            tool.metrics.in_flight.decrement(1);
+        }
+        let Some(reply) = reply else { return };
+        match answer {
+            Answer::Output(output) => self.write(reply, output),
+            Answer::Error(error) => reply.error(&error),
+            Answer::Questions => self.send_unresolved(reply),
+            Answer::Nothing => reply.withhold(),
+        }
+    }
+
+    /// Decides what the client is told. Only text that was written for it gets there.
+    fn explain(&self, failure: Failure) -> (Outcome, Answer) {
+        let name = self.entry.name.as_str();
+        let (outcome, code, text) = match failure {
+            Failure::Message(text) => (Outcome::ToolError, RpcError::INTERNAL_ERROR, Some(text)),
+            Failure::NotFound(text) => {
+                (Outcome::ToolError, RpcError::RESOURCE_NOT_FOUND, Some(text))
+            }
+            Failure::Denied(text) => (Outcome::Denied, RpcError::INVALID_PARAMS, Some(text)),
+            Failure::InvalidArguments(problems) => {
+                let is_read = matches!(self.input.purpose, Purpose::Read(_));
+                let code =
+                    if is_read { RpcError::RESOURCE_NOT_FOUND } else { RpcError::INVALID_PARAMS };
+                (Outcome::InvalidArguments, code, Some(format!("invalid arguments: {problems}")))
+            }
+            Failure::Internal(cause) => {
+                tracing::error!(
+                    tool = name,
+                    call = self.id,
+                    cause,
+                    "{} crashed",
+                    self.entry.kind()
+                );
+                (Outcome::Crash, RpcError::INTERNAL_ERROR, None)
+            }
+            Failure::Stopped(Stop::TimedOut) => {
+                let limit = humantime::format_duration(self.entry.timeout);
+                tracing::warn!(tool = name, call = self.id, "timed out after {limit}");
+                (Outcome::Timeout, RpcError::TIMED_OUT, Some(format!("timed out after {limit}")))
+            }
+            Failure::Stopped(Stop::Cancelled) => return (Outcome::Cancelled, Answer::Nothing),
+            Failure::Stopped(stop) => {
+                return (Outcome::Cancelled, Answer::Error(interrupted(stop)));
+            }
+            Failure::InputRequired => return (Outcome::InputRequired, Answer::Questions),
+            Failure::Protocol(error) if error.code == RpcError::MISSING_CAPABILITY => {
+                if self.input.revision.is_modern() {
+                    return (Outcome::Denied, Answer::Error(error));
+                }
+                (Outcome::Denied, RpcError::INVALID_PARAMS, Some(error.message))
+            }
+            Failure::Protocol(error) => return (Outcome::ToolError, Answer::Error(error)),
+        };
+        (outcome, self.phrase(code, text))
+    }
+
+    fn phrase(&self, code: i32, text: Option<String>) -> Answer {
+        let detail = text.map(|text| format!(": {text}")).unwrap_or_default();
+        let name = &self.entry.name;
+        match (&self.input.purpose, &self.entry.body) {
+            (Purpose::Read(uri), _) => {
+                let message = format!("Error reading resource {}{detail}", excerpt(uri));
+                Answer::Error(match code {
+                    RpcError::RESOURCE_NOT_FOUND => {
+                        RpcError::resource_not_found(self.input.revision, uri, message)
+                    }
+                    _ => RpcError::new(code, message).with_data(serde_json::json!({ "uri": uri })),
+                })
+            }
+            (Purpose::Invoke, Body::Tool(_)) => {
+                let result = ToolResult::error(format!("Error executing tool {name}{detail}"));
+                Answer::Output(Output::Tool(result))
+            }
+            (purpose, _) => {
+                let doing = if matches!(purpose, Purpose::Invoke) {
+                    "getting prompt"
+                } else {
+                    "completing"
+                };
+                let is_missing = code == RpcError::RESOURCE_NOT_FOUND;
+                let code = if is_missing { RpcError::INVALID_PARAMS } else { code };
+                Answer::Error(RpcError::new(code, format!("Error {doing} {name}{detail}")))
+            }
+        }
+    }
+
+    fn write(&self, reply: Reply, output: Output) {
+        let (runtime, revision) = (&*self.runtime, reply.revision);
+        match output {
+            Output::Tool(mut result) => {
+                let meta = result.meta.take();
+                reply.result_of_type(runtime, "complete", meta.as_deref(), |members| {
+                    result.write(revision, members);
+                });
+            }
+            Output::Resource(contents) => reply.result(runtime, |result| {
+                result.objects("contents", &contents, |one, members| one.write(revision, members));
+                // What a person answered is not the same for the next reader.
+                let was_asked = self.state.lock().asking.is_some();
+                let resource = self.entry.resource().filter(|_| !was_asked);
+                resource.map(|resource| resource.cache).unwrap_or_default().write(revision, result);
+            }),
+            Output::Prompt(messages) => reply.result(runtime, |result| {
+                if let Body::Prompt(prompt) = &self.entry.body {
+                    result.optional("description", prompt.definition.description.as_ref());
+                }
+                result.objects("messages", messages, |one, members| one.write(revision, members));
+            }),
+            Output::Completion(values) => reply.completion(runtime, &values),
+        }
+    }
+}
+
+impl Reply {
+    pub(crate) fn completion(self, runtime: &super::Runtime, values: &[String]) {
+        /// The protocol's limit.
+        const MOST: usize = 100;
+        self.result(runtime, |result| {
+            result.object("completion", |completion| {
+                completion.value("values", &values[..values.len().min(MOST)]);
+                completion.value("total", &values.len());
+                completion.value("hasMore", &(values.len() > MOST));
+            });
+        });
+    }
+}
+
+fn interrupted(stop: Stop) -> RpcError {
+    let cause = if stop == Stop::SessionEnded {
+        "its session ended"
+    } else {
+        "the server is shutting down"
+    };
+    RpcError::new(RpcError::INTERRUPTED, format!("The call was interrupted because {cause}"))
+}
+
+enum Answer {
+    Output(Output),
+    Error(RpcError),
+    Questions,
+    Nothing,
+}

@@ -1,0 +1,123 @@
+//! A tool, resource or prompt as the runtime holds it once it is registered.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use callboard_protocol::headers::Mirror;
+use callboard_protocol::{
+    CacheHint, Capability, JsonObject, PromptDefinition, PromptMessage, ResourceContents,
+    ResourceDefinition, ToolDefinition, UriTemplate,
+};
+use futures_util::future::BoxFuture;
+use serde::de::DeserializeOwned;
+
+use super::admission::Gate;
+use super::scope::Scope;
+use crate::schema::{Conversion, Path, Problems, Rules};
+use crate::telemetry::metrics::ToolMetrics;
+use crate::{Completing, Context, HandlerError, Middleware, ToolHandler};
+
+pub(crate) type Pending<T> = BoxFuture<'static, Result<T, HandlerError>>;
+pub(crate) type Handler<T> = Box<dyn Fn(Context) -> Pending<T> + Send + Sync>;
+pub(crate) type Completer = Box<dyn Fn(Context, Completing) -> Pending<Vec<String>> + Send + Sync>;
+
+pub(crate) struct Entry {
+    /// Grows with each registration, so it also orders lists and makes stable cursors.
+    pub(crate) id: u64,
+    pub(crate) name: String,
+    pub(crate) gate: Gate,
+    pub(crate) timeout: Duration,
+    pub(crate) requires: Vec<Capability>,
+    pub(crate) rules: Arc<Rules>,
+    pub(crate) conversion: Conversion,
+    /// By the name of the argument.
+    pub(crate) completers: Vec<(String, Completer)>,
+    pub(crate) scope: Arc<Scope>,
+    /// Threads still running for calls that are over.
+    pub(crate) stuck: AtomicUsize,
+    pub(crate) body: Body,
+}
+
+pub(crate) enum Body {
+    Tool(Box<ToolBody>),
+    Resource(Box<ResourceBody>),
+    Prompt(Box<PromptBody>),
+}
+
+pub(crate) struct ToolBody {
+    pub(crate) definition: ToolDefinition,
+    pub(crate) handler: Box<dyn ToolHandler>,
+    /// The server's and the tool's own, outermost first.
+    pub(crate) middleware: Vec<Arc<dyn Middleware>>,
+    pub(crate) mirrors: Vec<Mirror>,
+    pub(crate) is_structured: bool,
+    /// Present when the output schema promises more than the handler's type does.
+    pub(crate) output_rules: Option<Rules>,
+    pub(crate) metrics: ToolMetrics,
+}
+
+pub(crate) struct ResourceBody {
+    pub(crate) definition: ResourceDefinition,
+    pub(crate) template: Option<UriTemplate>,
+    pub(crate) allows_any_path: bool,
+    pub(crate) cache: CacheHint,
+    pub(crate) handler: Handler<Vec<ResourceContents>>,
+}
+
+pub(crate) struct PromptBody {
+    pub(crate) definition: PromptDefinition,
+    pub(crate) handler: Handler<Vec<PromptMessage>>,
+}
+
+impl Entry {
+    pub(crate) fn tool(&self) -> Option<&ToolBody> {
+        match &self.body {
+            Body::Tool(tool) => Some(tool),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn resource(&self) -> Option<&ResourceBody> {
+        match &self.body {
+            Body::Resource(resource) => Some(resource),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn kind(&self) -> &'static str {
+        match self.body {
+            Body::Tool(_) => "tool",
+            Body::Resource(_) => "resource",
+            Body::Prompt(_) => "prompt",
+        }
+    }
+
+    /// What clients ask for it by.
+    pub(crate) fn key(&self) -> &str {
+        self.resource().map_or(&self.name, |resource| &resource.definition.uri)
+    }
+
+    /// Converts and checks arguments.
+    pub(crate) fn check(&self, json: &str) -> Result<JsonObject, HandlerError> {
+        let (arguments, problems) = self.rules.read(json, self.conversion);
+        problems.into_result().map(|()| arguments).map_err(HandlerError::invalid_arguments)
+    }
+
+    /// Converts and checks arguments, and reads them as the fields of a struct.
+    pub(crate) fn parse<A: DeserializeOwned>(&self, json: &str) -> Result<A, HandlerError> {
+        serde_json::from_value(self.check(json)?.into()).map_err(|error| {
+            let mut problems = Problems::default();
+            problems.add_rejection(&Path::Root, &error);
+            HandlerError::invalid_arguments(problems)
+        })
+    }
+
+    pub(crate) fn completer(&self, argument: &str) -> Option<&Completer> {
+        self.completers.iter().find(|(name, _)| name == argument).map(|(_, completer)| completer)
+    }
+
+    pub(crate) fn stuck_threads(&self) -> usize {
+        self.stuck.load(Ordering::Relaxed)
+    }
+}

@@ -1,0 +1,221 @@
+//! The Execution actor: one call, from admission to its one outcome.
+
+use std::any::Any;
+use std::future::{pending, poll_fn};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use ractor::{Actor, ActorProcessingErr, ActorRef};
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::admission::Admission;
+use super::call::{Call, Purpose};
+use super::ending::{Ending, Output, Stop};
+use super::entry::Body;
+use super::outbox::Stoppable;
+use super::reply::Reply;
+use super::session_actor::Busy;
+use super::{Phase, spawn_child, watchdog};
+use crate::telemetry::metrics::{ActorKind, Outcome};
+use crate::telemetry::tokens;
+use crate::{Context, HandlerError, Next};
+
+/// Admits a call and starts its actor, or refuses it.
+pub(crate) fn launch(call: Arc<Call>, mut reply: Reply) {
+    let (runtime, tool) = (&call.runtime, call.entry.tool());
+    let admission = match Admission::request(runtime, &call.entry) {
+        Ok(admission) => admission,
+        Err(refusal) => {
+            tool.inspect(|tool| tool.metrics.count(Outcome::Overloaded));
+            return reply.error(&runtime.refuse(refusal));
+        }
+    };
+    if let Some(tool) = tool {
+        tool.metrics.in_flight.increment(1);
+        tool.metrics.input_tokens.record(tokens::estimate(&call.input.arguments) as f64);
+    }
+    reply.allow_cancel(Arc::downgrade(&call) as _);
+    call.state.lock().reply = Some(reply);
+
+    let mut busy = call.session.as_ref().map(|session| Busy::new(session, runtime));
+    let supervisor =
+        busy.as_mut().and_then(Busy::take_actor).unwrap_or_else(|| runtime.router().clone());
+    runtime.metrics.count_start(ActorKind::Execution);
+    let guard =
+        Guard { call, admission: Some(admission), permit: None, is_listed: false, _busy: busy };
+    spawn_child(Execution, Box::new(guard), supervisor);
+}
+
+struct Execution;
+
+/// Its message type, by which a supervisor knows an Execution. None is ever sent.
+pub(super) enum ExecutionMessage {}
+
+impl Actor for Execution {
+    type Msg = ExecutionMessage;
+    type Arguments = Box<Guard>;
+    type State = Option<Box<Guard>>;
+
+    async fn pre_start(
+        &self,
+        _: ActorRef<Self::Msg>,
+        guard: Box<Guard>,
+    ) -> Result<Self::State, ActorProcessingErr> {
+        Ok(Some(guard))
+    }
+
+    async fn post_start(
+        &self,
+        myself: ActorRef<Self::Msg>,
+        guard: &mut Self::State,
+    ) -> Result<(), ActorProcessingErr> {
+        // Taken out, because ractor leaves an actor's last state for its supervisor to drop.
+        if let Some(mut guard) = guard.take() {
+            guard.run().await?;
+        }
+        myself.stop(None);
+        Ok(())
+    }
+}
+
+/// Owns the call's reply, metric and permits. However the actor ends, even killed or never
+/// started, dropping this settles all three.
+struct Guard {
+    call: Arc<Call>,
+    admission: Option<Admission>,
+    permit: Option<OwnedSemaphorePermit>,
+    is_listed: bool,
+    _busy: Option<Busy>,
+}
+
+type Panic = Box<dyn Any + Send>;
+
+impl Guard {
+    async fn run(&mut self) -> Result<(), ActorProcessingErr> {
+        let Self { call, admission, permit, is_listed, .. } = self;
+        let call = &*call;
+        let mut work = pin!(async {
+            enter(call, admission.take(), permit).await?;
+            perform(call).await
+        });
+        let mut work = poll_fn(|cx| {
+            let _watched = watchdog::watch(call.entry.id);
+            match catch_unwind(AssertUnwindSafe(|| work.as_mut().poll(cx))) {
+                Ok(poll) => poll.map(Ok),
+                Err(panic) => Poll::Ready(Err(panic)),
+            }
+        });
+
+        // Most calls finish in one poll, and need no timer and no place in the registry.
+        let result = match poll_fn(|cx| Poll::Ready(Pin::new(&mut work).poll(cx))).await {
+            Poll::Ready(result) => result.map(|ending| call.conclude(ending)),
+            Poll::Pending => {
+                *is_listed = true;
+                call.runtime.waiting.insert(call.id, call.clone());
+                Box::pin(supervise(call, &mut work)).await
+            }
+        };
+        result.map_err(|panic| {
+            call.conclude(Err(HandlerError::internal(format!("panic: {}", panic_text(&panic)))));
+            "the handler panicked".into()
+        })
+    }
+}
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        if !self.call.state.lock().is_concluded {
+            let stop = self.call.stop_reason().map(HandlerError::from);
+            let killed = || HandlerError::internal("its actor was killed");
+            self.call.conclude(Err(stop.unwrap_or_else(killed)));
+        }
+        self.call.close();
+        if self.is_listed {
+            self.call.runtime.waiting.remove(&self.call.id);
+        }
+    }
+}
+
+/// Waits for the call's turn.
+async fn enter(
+    call: &Call,
+    admission: Option<Admission>,
+    server_permit: &mut Option<OwnedSemaphorePermit>,
+) -> Result<(), Stop> {
+    let Some(admission) = admission else { return Ok(()) };
+    let was_queued = matches!(admission, Admission::Queued(_));
+    let permits = match admission {
+        Admission::Running(permits) => permits,
+        queued => Box::pin(call.until_stopped(queued.wait(&call.runtime, &call.entry))).await?,
+    };
+    *server_permit = Some(permits.server);
+    call.state.lock().permit = Some(permits.handler);
+    if let Some(tool) = call.entry.tool() {
+        let waited = if was_queued { call.started.elapsed() } else { Duration::ZERO };
+        tool.metrics.queue_wait.record(waited);
+    }
+    call.stop_reason().map_or(Ok(()), Err)
+}
+
+async fn perform(call: &Arc<Call>) -> Ending {
+    call.check_capabilities(&call.entry.requires)?;
+    let context = Context::new(call.clone());
+    match (&call.input.purpose, &call.entry.body) {
+        (Purpose::Complete(completing), _) => match call.entry.completer(&completing.argument) {
+            Some(complete) => complete(context, (**completing).clone()).await,
+            None => Ok(Vec::new()),
+        }
+        .map(Output::Completion),
+        (_, Body::Tool(tool)) => tool.checked(Next::start(context).await?).map(Output::Tool),
+        (_, Body::Resource(resource)) => (resource.handler)(context).await.map(Output::Resource),
+        (_, Body::Prompt(prompt)) => (prompt.handler)(context).await.map(Output::Prompt),
+    }
+}
+
+/// Watches a call that has to wait: for its deadline, a stop, and questions to pass on.
+async fn supervise(
+    call: &Arc<Call>,
+    work: &mut (impl Future<Output = Result<Ending, Panic>> + Unpin),
+) -> Result<(), Panic> {
+    // Shutdown stops the calls that it finds listed, and may have just missed this one.
+    if call.runtime.has_reached(Phase::Closed) {
+        call.stop(Stop::ShuttingDown);
+    }
+    let mut deadline = pin!(async {
+        match call.deadline() {
+            Some(deadline) => tokio::time::sleep_until(deadline.into()).await,
+            None => pending().await,
+        }
+    });
+    // A parked call can finish while there is no request to answer.
+    let mut held = None;
+    let stop = loop {
+        tokio::select! {
+            biased;
+            stop = call.stopped() => break stop,
+            result = &mut *work, if held.is_none() => held = Some(result?),
+            () = &mut deadline => call.stop(Stop::TimedOut),
+            () = call.attention.notified() => call.park_if_asking(),
+        }
+        if let Some(ending) = held.take_if(|_| !call.is_parked()) {
+            call.conclude(ending);
+            return Ok(());
+        }
+    };
+    // The caller is answered now, whether or not the handler heeds the signal.
+    call.conclude(Err(stop.into()));
+    if held.is_none()
+        && let Ok(result) = tokio::time::timeout(call.runtime.settings.cancel_grace, work).await
+    {
+        return result.map(drop);
+    }
+    Ok(())
+}
+
+pub(crate) fn panic_text(panic: &Panic) -> &str {
+    let owned = panic.downcast_ref::<String>().map(String::as_str);
+    owned.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("(no message)")
+}

@@ -1,0 +1,179 @@
+//! The actor tree and what its actors share.
+//!
+//! ```text
+//! Router ─┬─ Session ── Execution …
+//!         ├─ Execution (a call with no session)
+//!         └─ ThreadPool
+//! ```
+//!
+//! Actors supervise and own lifetimes. Requests do not pass through their mailboxes: dispatch
+//! reads the registries here, and a reply goes straight to the transport's [`outbox`].
+
+pub(crate) mod admission;
+pub(crate) mod budget;
+pub(crate) mod call;
+pub(crate) mod catalog;
+pub(crate) mod ending;
+pub(crate) mod entry;
+pub(crate) mod execution;
+pub(crate) mod latch;
+pub(crate) mod listeners;
+pub(crate) mod outbox;
+pub(crate) mod pool;
+pub(crate) mod reply;
+pub(crate) mod router;
+pub(crate) mod scope;
+pub(crate) mod session;
+pub(crate) mod session_actor;
+pub(crate) mod sessions;
+pub(crate) mod watchdog;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use callboard_protocol::{CacheHint, Definition, Implementation, Revision};
+use dashmap::DashMap;
+use futures_util::FutureExt;
+use ractor::{Actor, ActorCell, ActorRef};
+
+use crate::hosting::settings::Settings;
+use crate::questions::seal::Seal;
+use crate::telemetry::metrics::Metrics;
+use admission::Gate;
+use call::Call;
+use catalog::Catalog;
+use latch::Latch;
+use listeners::Listeners;
+use pool::Pool;
+use sessions::Sessions;
+
+/// One running server.
+pub(crate) struct Runtime {
+    pub(crate) identity: Identity,
+    /// `identity.implementation` as every 2026-07-28 result carries it.
+    pub(crate) server_info: String,
+    pub(crate) settings: Settings,
+    pub(crate) catalog: Catalog,
+    pub(crate) gate: Gate,
+    pub(crate) sessions: Sessions,
+    pub(crate) listeners: Arc<Listeners>,
+    pub(crate) pool: Arc<Pool>,
+    /// The calls that did not finish in one poll, by id. The others are never seen waiting.
+    pub(crate) waiting: DashMap<u64, Arc<Call>>,
+    pub(crate) seal: Seal,
+    pub(crate) metrics: Metrics,
+    /// Tells this process's call ids from those of another, or of an earlier run.
+    pub(crate) instance: u64,
+    phase: Latch,
+    router: OnceLock<ActorCell>,
+    failure: OnceLock<String>,
+}
+
+/// What a server says about itself.
+#[derive(Default)]
+pub(crate) struct Identity {
+    pub(crate) implementation: Implementation,
+    pub(crate) instructions: Option<String>,
+    pub(crate) list_cache: CacheHint,
+}
+
+/// Where a server is in its life. It only moves forward.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub(crate) enum Phase {
+    Ready = 1,
+    /// Readiness fails, but all is still served.
+    Leaving,
+    /// No new connections. Requests already sent are served.
+    Draining,
+    /// No new calls, and running ones are stopped.
+    Closed,
+    /// Even the admin address is gone.
+    Stopped,
+}
+
+impl Runtime {
+    pub(crate) fn new(identity: Identity, settings: Settings) -> Arc<Self> {
+        let metrics = Metrics::new();
+        Arc::new(Self {
+            server_info: identity.implementation.to_json(Revision::MODERN),
+            identity,
+            catalog: Catalog::default(),
+            gate: Gate::new(settings.max_concurrency, settings.max_queue, settings.rate_limit),
+            sessions: Sessions::default(),
+            listeners: Arc::default(),
+            pool: Arc::new(Pool::new(settings.max_threads)),
+            waiting: DashMap::new(),
+            seal: Seal::new(random()),
+            metrics,
+            instance: u64::from_ne_bytes(random()),
+            settings,
+            phase: Latch::default(),
+            router: OnceLock::new(),
+            failure: OnceLock::new(),
+        })
+    }
+
+    pub(crate) fn router(&self) -> &ActorCell {
+        self.router.get().expect("the router starts before anything is served")
+    }
+
+    pub(crate) fn kill_router(&self) {
+        self.router.get().inspect(|router| router.kill());
+    }
+
+    pub(crate) fn waiting_calls(&self) -> Vec<Arc<Call>> {
+        self.waiting.iter().map(|call| call.clone()).collect()
+    }
+
+    pub(crate) fn enter(&self, phase: Phase) {
+        self.phase.raise(phase as u8);
+    }
+
+    pub(crate) fn has_reached(&self, phase: Phase) -> bool {
+        self.phase.level() >= phase as u8
+    }
+
+    pub(crate) async fn reaches(&self, phase: Phase) {
+        self.phase.reaches(phase as u8).await;
+    }
+
+    pub(crate) fn is_ready(&self) -> bool {
+        self.phase.level() == Phase::Ready as u8
+    }
+
+    /// Gives up: readiness fails, and whoever runs the server shuts it down with this error.
+    pub(crate) fn fail(&self, reason: String) {
+        let _ = self.failure.set(reason);
+        self.enter(Phase::Leaving);
+    }
+
+    pub(crate) fn failure(&self) -> Option<&str> {
+        self.failure.get().map(String::as_str)
+    }
+}
+
+/// A number that no other call, entry or stream of this process has.
+pub(crate) fn next_id() -> u64 {
+    static LAST: AtomicU64 = AtomicU64::new(0);
+    LAST.fetch_add(1, Ordering::Relaxed) + 1
+}
+
+pub(crate) fn random<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("the operating system has a source of randomness");
+    bytes
+}
+
+/// Starts an actor under `supervisor`, or drops `arguments` if the supervisor has stopped.
+///
+/// ractor's spawn only waits for `pre_start`, and ours never wait. So dispatch can stay
+/// synchronous, without the second task that `spawn_linked_instant` would cost.
+fn spawn_child<A: Actor>(
+    actor: A,
+    arguments: A::Arguments,
+    supervisor: ActorCell,
+) -> Option<ActorRef<A::Msg>> {
+    let spawn = A::spawn_linked(None, actor, arguments, supervisor);
+    let (child, _) = tokio::task::unconstrained(spawn).now_or_never()?.ok()?;
+    Some(child)
+}

@@ -1,0 +1,181 @@
+//! The ThreadPool actor and the threads that run blocking handlers.
+//!
+//! Jobs go straight into a queue that outlives the actor. The actor starts threads when all
+//! are busy, and ends them when it stops.
+
+use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef};
+
+/// Long enough to span the gaps in a model's run of calls.
+const RETIRE_AFTER: Duration = Duration::from_secs(10);
+/// What a main thread gets on Linux, so that code which works there works here.
+const STACK_SIZE: usize = 8 << 20;
+const RETRY_SPAWN_AFTER: Duration = Duration::from_millis(100);
+
+type Job = Box<dyn FnOnce() + Send>;
+
+pub(crate) struct Pool {
+    /// Stuck threads do not count against this: they are charged to their tools.
+    max_threads: usize,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    queue: VecDeque<Job>,
+    /// The most recently used comes last and is woken first, so that spare threads retire.
+    idle: Vec<Arc<Condvar>>,
+    threads: usize,
+    stuck: usize,
+    /// Whether a thread is already on its way to the queue. It summons the next in turn, so a
+    /// burst of short jobs wakes few threads and a job that blocks still holds up no other.
+    is_summoned: bool,
+    is_closed: bool,
+    actor: Option<ActorRef<Grow>>,
+}
+
+/// The pool's numbers at one moment.
+pub(crate) struct PoolUsage {
+    pub(crate) threads: usize,
+    pub(crate) idle: usize,
+    pub(crate) queued: usize,
+}
+
+impl Pool {
+    pub(super) fn new(max_threads: usize) -> Self {
+        Self { max_threads, state: Mutex::default() }
+    }
+
+    /// The queue needs no bound of its own: each job belongs to an admitted call.
+    pub(super) fn submit(&self, job: Job) {
+        let mut state = self.state.lock();
+        if !state.is_closed {
+            state.queue.push_back(job);
+            self.summon(state);
+        }
+    }
+
+    pub(super) fn note_stuck(&self, threads: usize) {
+        let mut state = self.state.lock();
+        state.stuck += threads;
+        self.summon(state);
+    }
+
+    pub(super) fn note_unstuck(&self) {
+        self.state.lock().stuck -= 1;
+    }
+
+    pub(crate) fn usage(&self) -> PoolUsage {
+        let state = self.state.lock();
+        PoolUsage { threads: state.threads, idle: state.idle.len(), queued: state.queue.len() }
+    }
+
+    /// Ends each thread once it is free.
+    pub(super) fn close(&self) {
+        let mut state = self.state.lock();
+        state.is_closed = true;
+        for bell in state.idle.drain(..) {
+            bell.notify_one();
+        }
+        let never_run = std::mem::take(&mut state.queue);
+        drop((state, never_run));
+    }
+
+    fn summon(&self, mut state: MutexGuard<'_, State>) {
+        if state.is_summoned || state.queue.is_empty() {
+            return;
+        }
+        if let Some(bell) = state.idle.pop() {
+            state.is_summoned = true;
+            drop(state);
+            bell.notify_one();
+        } else if state.threads - state.stuck < self.max_threads {
+            state.is_summoned = state.actor.as_ref().is_some_and(|actor| actor.cast(Grow).is_ok());
+        }
+    }
+
+    fn work(&self) {
+        let bell = Arc::new(Condvar::new());
+        let mut state = self.state.lock();
+        state.is_summoned = false;
+        while !state.is_closed {
+            if let Some(job) = state.queue.pop_front() {
+                self.summon(state);
+                // A job catches its handler's panic. This is for one in a destructor.
+                let _ = catch_unwind(AssertUnwindSafe(job));
+                state = self.state.lock();
+                continue;
+            }
+            state.idle.push(bell.clone());
+            let timed_out = bell.wait_for(&mut state, RETIRE_AFTER).timed_out();
+            match state.idle.iter().position(|idle| Arc::ptr_eq(idle, &bell)) {
+                None => state.is_summoned = false,
+                Some(place) => {
+                    state.idle.remove(place);
+                    if timed_out && state.queue.is_empty() {
+                        break;
+                    }
+                }
+            }
+        }
+        state.threads -= 1;
+    }
+}
+
+pub(super) struct ThreadPool;
+
+/// Asks for one more thread.
+pub(super) struct Grow;
+
+impl ThreadPool {
+    pub(super) fn start(pool: &Arc<Pool>, router: ActorCell) {
+        let actor = super::spawn_child(Self, pool.clone(), router);
+        let mut state = pool.state.lock();
+        // A request for a thread may have been lost with the last actor's mailbox.
+        (state.actor, state.is_summoned) = (actor, false);
+        pool.summon(state);
+    }
+}
+
+impl Actor for ThreadPool {
+    type Msg = Grow;
+    type Arguments = Arc<Pool>;
+    type State = Arc<Pool>;
+
+    async fn pre_start(
+        &self,
+        _: ActorRef<Grow>,
+        pool: Arc<Pool>,
+    ) -> Result<Arc<Pool>, ActorProcessingErr> {
+        Ok(pool)
+    }
+
+    async fn handle(
+        &self,
+        _: ActorRef<Grow>,
+        _: Grow,
+        pool: &mut Arc<Pool>,
+    ) -> Result<(), ActorProcessingErr> {
+        pool.state.lock().threads += 1;
+        let (shared, event_loop) = (pool.clone(), tokio::runtime::Handle::current());
+        let thread = std::thread::Builder::new().name("callboard-pool".into());
+        let spawned = thread.stack_size(STACK_SIZE).spawn(move || {
+            let _entered = event_loop.enter();
+            shared.work();
+        });
+        if let Err(error) = spawned {
+            pool.state.lock().threads -= 1;
+            tracing::warn!(%error, "cannot start a thread; blocking calls wait for a free one");
+            tokio::time::sleep(RETRY_SPAWN_AFTER).await;
+            let mut state = pool.state.lock();
+            state.is_summoned = false;
+            pool.summon(state);
+        }
+        Ok(())
+    }
+}

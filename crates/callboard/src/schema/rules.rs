@@ -1,0 +1,136 @@
+//! A whole schema, compiled, and the checks that callers make with it.
+
+use std::collections::HashMap;
+
+use callboard_protocol::{JsonObject, for_each_member};
+use serde_json::Value;
+
+use super::convert::Walk;
+use super::{Conversion, Path, Problems, Shape};
+
+/// The rules of one schema.
+#[derive(Debug, Default)]
+pub(crate) struct Rules {
+    root: Shape,
+    /// By the reference that points to them.
+    definitions: HashMap<String, Shape>,
+    /// A hand-written schema may use all of JSON Schema, so a full validator has the last word.
+    #[cfg(feature = "json-schema")]
+    validator: Option<jsonschema::Validator>,
+}
+
+impl Rules {
+    /// Compiles a schema that schemars made.
+    pub(crate) fn derived(schema: &Value) -> Result<Self, String> {
+        let mut unusable = Vec::new();
+        let rules = Self::compile(schema, &mut unusable);
+        unusable.into_iter().next().map_or(Ok(rules), Err)
+    }
+
+    /// Compiles any JSON Schema. References outside it are refused, never fetched.
+    #[cfg(feature = "json-schema")]
+    pub(crate) fn hand_written(schema: &Value) -> Result<Self, String> {
+        let validator = jsonschema::options()
+            .offline()
+            .with_pattern_options(jsonschema::PatternOptions::regex())
+            .build(schema)
+            .map_err(|error| format!("the schema is invalid: {error}"))?;
+        Ok(Self { validator: Some(validator), ..Self::compile(schema, &mut Vec::new()) })
+    }
+
+    fn compile(schema: &Value, unusable: &mut Vec<String>) -> Self {
+        let mut rules = Self { root: Shape::compile(schema, unusable), ..Self::default() };
+        for section in ["$defs", "definitions"] {
+            for (name, definition) in schema[section].as_object().into_iter().flatten() {
+                let reference = format!("#/{section}/{name}");
+                rules.definitions.insert(reference, Shape::compile(definition, unusable));
+            }
+        }
+        rules
+    }
+
+    pub(crate) fn root(&self) -> &Shape {
+        &self.root
+    }
+
+    pub(super) fn target_of(&self, shape: &Shape) -> Option<&Shape> {
+        match shape.reference.as_deref()? {
+            "#" => Some(&self.root),
+            reference => self.definitions.get(reference),
+        }
+    }
+
+    /// Whether the schema promises more than its Rust type does.
+    pub(crate) fn has_limits(&self) -> bool {
+        self.definitions.values().chain([&self.root]).any(Shape::has_limits)
+    }
+
+    /// Checks and converts one part of a value. `size` bounds the length of its JSON.
+    pub(crate) fn check_part(
+        &self,
+        shape: &Shape,
+        value: &mut Value,
+        path: &Path<'_>,
+        (conversion, size): (Conversion, usize),
+    ) -> Problems {
+        let mut walk = Walk::new(self, conversion, size);
+        walk.check(shape, value, path);
+        walk.problems
+    }
+
+    /// Parses, converts and checks an object, giving as much of it as could be read.
+    pub(crate) fn read(&self, json: &str, conversion: Conversion) -> (JsonObject, Problems) {
+        let mut unreadable = Problems::default();
+        let mut members = JsonObject::new();
+        let mut value =
+            match for_each_member(json, |name, raw| match serde_json::from_str(raw.get()) {
+                Ok(value) => drop(members.insert(name.into(), value)),
+                Err(_) if self.root.property(name).is_none() => {}
+                Err(error) => {
+                    unreadable
+                        .add(&Path::Key(&Path::Root, name), || format!("cannot be read: {error}"));
+                }
+            }) {
+                Ok(()) => Value::Object(members),
+                // Not an object, though it may be one spelled in a string.
+                Err(_) => serde_json::from_str(json).unwrap_or_default(),
+            };
+        let problems = match unreadable.into_result() {
+            Ok(()) => self.check(&mut value, conversion, json.len()),
+            Err(unreadable) => unreadable,
+        };
+        match value {
+            Value::Object(members) => (members, problems),
+            _ => (JsonObject::new(), problems),
+        }
+    }
+
+    /// Checks and converts a whole value.
+    pub(crate) fn check(&self, value: &mut Value, conversion: Conversion, size: usize) -> Problems {
+        let problems = self.check_part(&self.root, value, &Path::Root, (conversion, size));
+        #[cfg(feature = "json-schema")]
+        if let Some(validator) = &self.validator {
+            return with_verdict(validator, value, problems);
+        }
+        problems
+    }
+}
+
+#[cfg(feature = "json-schema")]
+fn with_verdict(validator: &jsonschema::Validator, value: &Value, found: Problems) -> Problems {
+    if validator.is_valid(value) {
+        return found.if_misspelt();
+    }
+    if found.count() > 0 {
+        return found;
+    }
+    let mut problems = Problems::default();
+    for error in validator.iter_errors(value).take(20) {
+        let place = error.instance_path().as_str().trim_start_matches('/').replace('/', ".");
+        let path = if place.is_empty() { Path::Root } else { Path::Key(&Path::Root, &place) };
+        let cause = error.masked().to_string();
+        problems
+            .add(&path, || format!("breaks the schema: {}", callboard_protocol::excerpt(&cause)));
+    }
+    problems
+}

@@ -1,0 +1,106 @@
+//! A server on its own threads, and an in-memory pipe to its stdio transport.
+
+use std::collections::VecDeque;
+use std::sync::mpsc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+
+use crate::{ServeError, Server, ServerHandle};
+
+/// Turns a test that would hang into one that fails.
+const GIVE_UP_AFTER: Duration = Duration::from_secs(120);
+
+pub(super) struct Link {
+    pub(super) server: ServerHandle,
+    to_server: Option<UnboundedSender<Vec<u8>>>,
+    from_server: mpsc::Receiver<String>,
+    set_aside: VecDeque<Value>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Link {
+    pub(super) fn open(mut server: Server) -> Result<Self, ServeError> {
+        (server.settings.http, server.settings.admin) = (None, None);
+        // A test that leaves a call running should end now, not when the call does.
+        (server.settings.shutdown_delay, server.settings.drain_timeout) = Default::default();
+        let event_loop =
+            tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+        let (to_server, input) = unbounded_channel();
+        let (output, from_server) = mpsc::channel();
+        let (report, started) = mpsc::channel();
+        let thread = std::thread::spawn(move || {
+            event_loop.block_on(serve(server, input, output, report));
+            event_loop.shutdown_background();
+        });
+        let server =
+            started.recv().map_err(|_| ServeError::Failed("the start panicked".into()))??;
+        Ok(Self {
+            server,
+            to_server: Some(to_server),
+            from_server,
+            set_aside: VecDeque::new(),
+            thread: Some(thread),
+        })
+    }
+
+    pub(super) fn send(&self, mut line: Vec<u8>) {
+        line.push(b'\n');
+        self.to_server.as_ref().inspect(|server| drop(server.send(line)));
+    }
+
+    #[track_caller]
+    pub(super) fn receive_first(&mut self, is_wanted: impl Fn(&Value) -> bool) -> Value {
+        let place = self.set_aside.iter().position(&is_wanted);
+        if let Some(message) = place.and_then(|place| self.set_aside.remove(place)) {
+            return message;
+        }
+        loop {
+            let line =
+                self.from_server.recv_timeout(GIVE_UP_AFTER).expect("the server sends a message");
+            match serde_json::from_str(&line).expect("the server sends JSON") {
+                message if is_wanted(&message) => return message,
+                other => self.set_aside.push_back(other),
+            }
+        }
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.to_server = None;
+        self.thread.take().map(JoinHandle::join);
+    }
+}
+
+async fn serve(
+    server: Server,
+    mut input: UnboundedReceiver<Vec<u8>>,
+    output: mpsc::Sender<String>,
+    report: mpsc::Sender<Result<ServerHandle, ServeError>>,
+) {
+    let mut running = match server.start().await {
+        Ok(running) => running,
+        Err(error) => return drop(report.send(Err(error))),
+    };
+    let (mut to_server, server_input) = tokio::io::duplex(1 << 16);
+    let (server_output, from_server) = tokio::io::duplex(1 << 16);
+    running.serve_lines(server_input, server_output);
+    let _ = report.send(Ok(running.handle()));
+    tokio::spawn(async move {
+        let mut lines = BufReader::new(from_server).lines();
+        while let Ok(Some(line)) = lines.next_line().await {
+            let _ = output.send(line);
+        }
+    });
+    tokio::spawn(async move {
+        while let Some(line) = input.recv().await {
+            let _ = to_server.write_all(&line).await;
+        }
+    });
+    running.stopping().await;
+    let _ = running.shutdown().await;
+}

@@ -1,0 +1,145 @@
+//! Accepting connections, and closing them in good order.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use dashmap::DashMap;
+use http::{Request, Response};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
+use tokio::task::AbortHandle;
+
+use super::connection::{self, RequestBody};
+use super::response::HttpBody;
+use crate::runtime::admission::Places;
+use crate::runtime::{Phase, Runtime, next_id};
+
+/// The system lowers this to its own limit. The usual 128 drops a burst of connections.
+const BACKLOG: u32 = 8192;
+/// Out of descriptors, accepting fails at once until some are freed.
+const RETRY_ACCEPT_AFTER: Duration = Duration::from_millis(50);
+
+/// Resolves `host:port`. A bare port is on loopback.
+pub(crate) async fn resolve(address: &str) -> io::Result<SocketAddr> {
+    if let Ok(port) = address.trim_start_matches(':').parse::<u16>() {
+        return Ok(([127, 0, 0, 1], port).into());
+    }
+    let found = tokio::net::lookup_host(address).await?.min_by_key(SocketAddr::is_ipv6);
+    found.ok_or_else(|| io::Error::other("the name has no address"))
+}
+
+pub(crate) fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    // On Windows this option would let another program take the port.
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+/// A socket that is being served. Dropping it drops its connections.
+pub(crate) struct Listener {
+    shared: Arc<Shared>,
+    accepting: AbortHandle,
+}
+
+struct Shared {
+    runtime: Arc<Runtime>,
+    places: Places,
+    /// For each connection: what tells it to drain, by being dropped, and what ends it.
+    open: DashMap<u64, (Option<oneshot::Sender<()>>, AbortHandle)>,
+}
+
+impl Listener {
+    /// Serves until the runtime reaches `drains_at`.
+    pub(crate) fn serve<F, Serving>(
+        runtime: &Arc<Runtime>,
+        socket: TcpListener,
+        (max_connections, drains_at): (usize, Phase),
+        serve: F,
+    ) -> Self
+    where
+        F: Fn(Request<RequestBody>) -> Serving + Clone + Send + Sync + 'static,
+        Serving: Future<Output = Response<HttpBody>> + Send + 'static,
+    {
+        let places = Places::new(max_connections);
+        let shared = Arc::new(Shared { runtime: runtime.clone(), places, open: DashMap::new() });
+        let accepting =
+            tokio::spawn(shared.clone().accept(socket, drains_at, serve)).abort_handle();
+        Self { shared, accepting }
+    }
+
+    pub(crate) fn is_drained(&self) -> bool {
+        self.accepting.is_finished() && self.shared.open.is_empty()
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        self.accepting.abort();
+        let tasks: Vec<_> = self.shared.open.iter().map(|open| open.1.clone()).collect();
+        tasks.iter().for_each(AbortHandle::abort);
+    }
+}
+
+impl Shared {
+    async fn accept<F, Serving>(self: Arc<Self>, socket: TcpListener, drains_at: Phase, serve: F)
+    where
+        F: Fn(Request<RequestBody>) -> Serving + Clone + Send + Sync + 'static,
+        Serving: Future<Output = Response<HttpBody>> + Send + 'static,
+    {
+        let start = |stream: TcpStream, place: Option<OwnedSemaphorePermit>| {
+            let (id, shared, serve) = (next_id(), self.clone(), serve.clone());
+            let (tell_to_drain, drain) = oneshot::channel();
+            // The slot is locked first, so that a connection that ends at once still finds it.
+            let slot = self.open.entry(id);
+            let task = tokio::spawn(async move {
+                connection::serve(&shared.runtime, stream, drain, serve).await;
+                shared.open.remove(&id);
+                drop(place);
+            });
+            slot.insert((Some(tell_to_drain), task.abort_handle()));
+        };
+        tokio::select! {
+            () = self.runtime.reaches(drains_at) => {}
+            () = self.accept_each(&socket, &start) => {}
+        }
+        // Clients in the backlog believe that they are connected, and may have sent a request.
+        if let Ok(socket) = socket.into_std() {
+            for (stream, _) in std::iter::from_fn(|| socket.accept().ok()).take(BACKLOG as usize) {
+                if let Ok(stream) =
+                    stream.set_nonblocking(true).and_then(|()| TcpStream::from_std(stream))
+                {
+                    start(stream, None);
+                }
+            }
+        }
+        self.open.iter_mut().for_each(|mut open| open.0 = None);
+    }
+
+    async fn accept_each(
+        &self,
+        socket: &TcpListener,
+        start: &impl Fn(TcpStream, Option<OwnedSemaphorePermit>),
+    ) {
+        let mut is_failing = false;
+        loop {
+            // Past the limit, clients wait in the backlog.
+            let place = self.places.take().await;
+            match socket.accept().await {
+                Ok((stream, _)) => {
+                    is_failing = false;
+                    start(stream, Some(place));
+                }
+                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                Err(error) => {
+                    if !std::mem::replace(&mut is_failing, true) {
+                        tracing::warn!(%error, "cannot accept connections for now");
+                    }
+                    tokio::time::sleep(RETRY_ACCEPT_AFTER).await;
+                }
+            }
+        }
+    }
+}

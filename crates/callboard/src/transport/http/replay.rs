@@ -1,0 +1,239 @@
+//! Resuming a legacy session's streams with `Last-Event-ID`, from bounded buffers.
+
+use std::collections::VecDeque;
+use std::fmt::Write;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use dashmap::DashMap;
+use http::StatusCode;
+use parking_lot::Mutex;
+
+use super::events::{EventStream, write_event};
+use super::response::Rejection;
+use crate::runtime::budget::{self, Charge};
+use crate::runtime::outbox::{Outbox, Taken, messages};
+use crate::runtime::session::{Session, Standing};
+use crate::runtime::session_actor::Busy;
+use crate::runtime::{Runtime, random};
+
+/// About what can be in flight, and so lost, when a connection breaks.
+const KEPT_FOR_ONE_STREAM: usize = 256 << 10;
+/// For streams that were written out whole, which their clients have almost surely read.
+const KEPT_FOR_DELIVERED: usize = 16 << 20;
+/// How long a client has to come back for a stream that has ended.
+const KEEP_FOR: Duration = Duration::from_secs(120);
+const RECONNECT_AFTER_MS: u32 = 1000;
+
+#[derive(Default)]
+pub(crate) struct Replays {
+    by_id: DashMap<u64, Arc<Replay>>,
+    /// The ids and sizes of delivered streams, oldest first, and their total size.
+    delivered: Mutex<(VecDeque<(u64, usize)>, usize)>,
+}
+
+struct Replay {
+    id: u64,
+    session: Arc<Session>,
+    outbox: Arc<Outbox>,
+    /// Whether it came from a GET, rather than being some request's.
+    is_standalone: bool,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Runs of events as they were written, each with the number of its first.
+    sent: VecDeque<(u64, Bytes)>,
+    sent_bytes: usize,
+    last_event: u64,
+    /// Counts readers. Only the latest is served.
+    reader: u64,
+    /// Since when it has been finished, with no reader.
+    unwanted_since: Option<Instant>,
+    has_reader: bool,
+    is_delivered: bool,
+    charge: Charge,
+}
+
+impl Replays {
+    pub(super) fn open(
+        self: &Arc<Self>,
+        runtime: &Arc<Runtime>,
+        session: &Arc<Session>,
+        outbox: Arc<Outbox>,
+        is_standalone: bool,
+    ) -> EventStream {
+        let id = u64::from_ne_bytes(random());
+        let replay = Arc::new(Replay {
+            id,
+            session: session.clone(),
+            outbox,
+            is_standalone,
+            state: Mutex::default(),
+        });
+        self.by_id.insert(id, replay.clone());
+        let mut opening = String::new();
+        if session.revision().is_some_and(|revision| revision.has_stream_polling()) {
+            let _ = write!(
+                opening,
+                "id: {}0\nretry: {RECONNECT_AFTER_MS}\ndata: \n\n",
+                replay.id_prefix()
+            );
+        }
+        EventStream::resumable(opening.into(), self.reader(runtime, replay))
+    }
+
+    /// Gives `None` for a standalone stream that is gone, in whose place a new one can be opened.
+    pub(super) fn resume(
+        self: &Arc<Self>,
+        runtime: &Arc<Runtime>,
+        session: &Arc<Session>,
+        last_event_id: &str,
+    ) -> Result<Option<EventStream>, Rejection> {
+        let found = || {
+            let (id, event) = last_event_id.trim().get(1..)?.split_once('-')?;
+            let replay = self.by_id.get(&u64::from_str_radix(id, 16).ok()?)?.clone();
+            let is_live = !(replay.is_standalone && replay.outbox.is_closed());
+            (is_live && Arc::ptr_eq(&replay.session, session))
+                .then_some((replay, event.parse().ok()?))
+        };
+        let gone =
+            || Rejection::new(StatusCode::BAD_REQUEST, "Nothing is kept for this Last-Event-ID");
+        let Some((replay, last_seen)) = found() else {
+            let is_standalone = last_event_id.is_empty() || last_event_id.starts_with('g');
+            return if is_standalone { Ok(None) } else { Err(gone()) };
+        };
+        let reader = self.reader(runtime, replay.clone());
+        let missed = replay.state.lock().sent_after(last_seen);
+        // An empty stream would only make the client reconnect again.
+        if missed.is_empty() && replay.outbox.is_closed() && replay.outbox.backlog() == 0 {
+            return Err(gone());
+        }
+        Ok(Some(EventStream::resumable(missed, reader)))
+    }
+
+    fn reader(self: &Arc<Self>, runtime: &Arc<Runtime>, replay: Arc<Replay>) -> Reader {
+        let mut state = replay.state.lock();
+        state.reader += 1;
+        (state.has_reader, state.unwanted_since) = (true, None);
+        let turn = state.reader;
+        replay.session.set_has_reader(&replay.outbox, true);
+        drop(state);
+        replay.outbox.rouse();
+        Reader { _busy: Busy::new(&replay.session, runtime), replays: self.clone(), replay, turn }
+    }
+
+    /// Forgets the streams that no one came back for, and all that it can when memory is short.
+    pub(crate) fn expire(&self, runtime: &Runtime) {
+        let is_pressed = budget::held() > runtime.settings.max_buffered / 2;
+        self.by_id.retain(|_, replay| {
+            let mut state = replay.state.lock();
+            if state.has_reader || !replay.outbox.is_closed() {
+                return true;
+            }
+            let waited = state.unwanted_since.get_or_insert_with(Instant::now).elapsed();
+            !is_pressed && waited < KEEP_FOR && replay.session.standing() != Standing::Ended
+        });
+    }
+
+    fn note_delivered(&self, id: u64, bytes: usize) {
+        /// What a stream takes besides its events.
+        const OVERHEAD: usize = 512;
+        let (order, total) = &mut *self.delivered.lock();
+        order.push_back((id, bytes + OVERHEAD));
+        *total += bytes + OVERHEAD;
+        while *total > KEPT_FOR_DELIVERED
+            && let Some((oldest, size)) = order.pop_front()
+        {
+            *total -= size;
+            self.by_id.remove(&oldest);
+        }
+    }
+}
+
+impl Replay {
+    fn id_prefix(&self) -> String {
+        format!("{}{:x}-", if self.is_standalone { 'g' } else { 'p' }, self.id)
+    }
+}
+
+impl State {
+    fn record(&mut self, prefix: String, lines: &[u8]) -> Bytes {
+        let (first, prefix_length) = (self.last_event + 1, prefix.len());
+        let (mut id, mut events) = (prefix, Vec::with_capacity(lines.len() + 64));
+        for message in messages(lines) {
+            self.last_event += 1;
+            id.truncate(prefix_length);
+            let _ = write!(id, "{}", self.last_event);
+            write_event(&mut events, Some(&id), message);
+        }
+        let events = budget::charged(events);
+        // The newest run is kept whatever its size, since it may hold the response.
+        while self.sent_bytes > KEPT_FOR_ONE_STREAM
+            && let Some((_, oldest)) = self.sent.pop_front()
+        {
+            self.sent_bytes -= oldest.len();
+        }
+        self.sent_bytes += events.len();
+        self.sent.push_back((first, events.clone()));
+        events
+    }
+
+    fn sent_after(&self, last_seen: u64) -> Vec<u8> {
+        let mut missed = Vec::new();
+        for (first, run) in &self.sent {
+            let starts =
+                [0].into_iter().chain(memchr::memmem::find_iter(run, b"\n\n").map(|end| end + 2));
+            let unseen = (*first..).zip(starts).find(|(event, _)| *event > last_seen);
+            missed.extend_from_slice(unseen.map_or(&[][..], |(_, start)| &run[start..]));
+        }
+        missed
+    }
+}
+
+/// One connection's turn at reading a resumable stream.
+pub(super) struct Reader {
+    replays: Arc<Replays>,
+    replay: Arc<Replay>,
+    turn: u64,
+    _busy: Busy,
+}
+
+impl Reader {
+    pub(super) fn poll_events(&self, cx: &Context<'_>) -> Poll<Option<Bytes>> {
+        let mut state = self.replay.state.lock();
+        if state.reader != self.turn {
+            return Poll::Ready(None);
+        }
+        self.replay.outbox.poll_take(cx).map(|taken| match taken {
+            Taken::Lines(lines) => Some(state.record(self.replay.id_prefix(), &lines)),
+            Taken::Release => None,
+            Taken::End => {
+                state.is_delivered = true;
+                None
+            }
+        })
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        let mut state = self.replay.state.lock();
+        if state.reader != self.turn {
+            return;
+        }
+        state.has_reader = false;
+        self.replay.session.set_has_reader(&self.replay.outbox, false);
+        if state.is_delivered {
+            let bytes = state.sent_bytes;
+            drop(state);
+            self.replays.note_delivered(self.replay.id, bytes);
+        } else {
+            // However small, it counts, so that deserted streams cannot pile up unseen.
+            state.charge.resize(budget::PAGE);
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Building responses.
+
+use std::convert::Infallible;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use callboard_protocol::incoming::Malformed;
+use callboard_protocol::{RequestId, RpcError, outgoing};
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderValue, Response, StatusCode};
+use http_body::{Body, Frame, SizeHint};
+
+use super::events::EventStream;
+use crate::runtime::budget;
+
+/// The body of a response from an [`HttpService`](crate::HttpService).
+pub struct HttpBody(Kind);
+
+enum Kind {
+    Whole(Bytes),
+    Events(Box<EventStream>),
+}
+
+impl Body for HttpBody {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        let next = match &mut self.0 {
+            Kind::Whole(bytes) => {
+                Poll::Ready(Some(std::mem::take(bytes)).filter(|it| !it.is_empty()))
+            }
+            Kind::Events(stream) => stream.poll_next(cx),
+        };
+        next.map(|bytes| bytes.map(|bytes| Ok(Frame::data(bytes))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        matches!(&self.0, Kind::Whole(bytes) if bytes.is_empty())
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match &self.0 {
+            Kind::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
+            Kind::Events(_) => SizeHint::default(),
+        }
+    }
+}
+
+pub(crate) fn empty(status: StatusCode) -> Response<HttpBody> {
+    let mut response = Response::new(HttpBody(Kind::Whole(Bytes::new())));
+    *response.status_mut() = status;
+    response
+}
+
+pub(crate) fn typed(
+    status: StatusCode,
+    kind: HeaderValue,
+    body: impl Into<Bytes>,
+) -> Response<HttpBody> {
+    let mut response = empty(status).map(|_| HttpBody(Kind::Whole(body.into())));
+    response.headers_mut().insert(CONTENT_TYPE, kind);
+    response
+}
+
+pub(crate) fn text(status: StatusCode, body: impl Into<Bytes>) -> Response<HttpBody> {
+    typed(status, HeaderValue::from_static("text/plain; charset=utf-8"), body)
+}
+
+pub(crate) fn json(status: StatusCode, message: Vec<u8>) -> Response<HttpBody> {
+    let kind = const { HeaderValue::from_static("application/json") };
+    let mut response = typed(status, kind, budget::charged(message));
+    if matches!(status, StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS) {
+        response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
+    }
+    response
+}
+
+pub(super) fn events(stream: EventStream) -> Response<HttpBody> {
+    let mut response = Response::new(HttpBody(Kind::Events(Box::new(stream))));
+    let headers = response.headers_mut();
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
+    headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache, no-transform"));
+    headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
+    response
+}
+
+/// A request that is refused before dispatch. It still gets a JSON-RPC body.
+pub(super) struct Rejection(Box<(StatusCode, Malformed)>);
+
+impl Rejection {
+    pub(super) fn new(status: StatusCode, message: impl Into<String>) -> Self {
+        Self::of(status, RpcError::invalid_request(message))
+    }
+
+    pub(super) fn of(status: StatusCode, malformed: impl Into<Malformed>) -> Self {
+        Self(Box::new((status, malformed.into())))
+    }
+
+    pub(super) fn bad(malformed: impl Into<Malformed>) -> Self {
+        Self::of(StatusCode::BAD_REQUEST, malformed)
+    }
+
+    pub(super) fn answering(mut self, id: &RequestId) -> Self {
+        self.0.1.id = Some(id.clone());
+        self
+    }
+
+    pub(super) fn into_response(self) -> Response<HttpBody> {
+        let (status, Malformed { id, error }) = *self.0;
+        let mut response = json(status, outgoing::error(id.as_ref(), &error));
+        if status == StatusCode::METHOD_NOT_ALLOWED {
+            response
+                .headers_mut()
+                .insert(http::header::ALLOW, HeaderValue::from_static("GET, POST, DELETE"));
+        }
+        response
+    }
+}

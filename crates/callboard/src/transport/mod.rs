@@ -1,0 +1,16 @@
+//! Bytes in and bytes out. A transport frames messages, hands them to dispatch, and drains an outbox.
+
+pub(crate) mod http;
+pub(crate) mod stdio;
+
+use std::time::Duration;
+
+use callboard_protocol::RpcError;
+
+/// How long after draining begins a request still counts as already sent.
+pub(crate) const LINGER: Duration = Duration::from_millis(100);
+
+fn too_large(limit: usize) -> RpcError {
+    let limit = bytesize::ByteSize(limit as u64);
+    RpcError::invalid_request(format!("The message is too large: --max-message is {limit}"))
+}

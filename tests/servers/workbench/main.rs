@@ -1,0 +1,12 @@
+//! The server for black-box tests and the benchmark: public API and default settings only.
+
+mod faults;
+mod plain;
+#[path = "../../../examples/unit-converter/src/units.rs"]
+mod units;
+
+use callboard::prelude::*;
+
+fn main() -> ExitCode {
+    Server::new("workbench").merge(plain::server()).merge(faults::server()).run()
+}
