@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::headers::{McpHeaders, expect_equal};
 use crate::incoming::Request;
-use crate::{Revision, RpcError, Text, excerpt};
+use crate::{Raw, Revision, RpcError, excerpt};
 
 /// The two families of revisions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,7 +19,7 @@ impl Era {
     /// Classifies a request and checks its `_meta` and, over HTTP, its headers.
     pub fn of(request: &Request<'_>, headers: Option<&McpHeaders<'_>>) -> Result<Self, RpcError> {
         let in_header = headers.and_then(|headers| headers.protocol_version.as_deref());
-        if request.meta.protocol_version.is_none()
+        if request.params.meta.protocol_version.is_none()
             && Self::of_header(in_header)? == Self::Legacy
             && request.method != "server/discover"
         {
@@ -31,10 +31,10 @@ impl Era {
                 "`params._meta` needs {kind} `io.modelcontextprotocol/{key}`"
             ))
         };
-        let version = (request.meta.protocol_version)
-            .and_then(Text::parse)
+        let version = (request.params.meta.protocol_version)
+            .and_then(Raw::text)
             .ok_or_else(|| missing("protocolVersion", "a string"))?;
-        if !request.meta.client_capabilities.is_some_and(|raw| raw.get().starts_with('{')) {
+        if !request.params.meta.client_capabilities.is_some_and(|raw| raw.get().starts_with('{')) {
             return Err(missing("clientCapabilities", "an object"));
         }
         if let Some(headers) = headers {

@@ -5,10 +5,9 @@ use std::borrow::Cow;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
-use serde_json::value::RawValue;
 
 use crate::incoming::Request;
-use crate::{RpcError, Text, excerpt, for_each_member};
+use crate::{Raw, RpcError, excerpt};
 
 /// The protocol's headers in one HTTP request.
 #[derive(Debug, Default)]
@@ -44,13 +43,17 @@ impl<'a> McpHeaders<'a> {
             _ => None,
         };
         // A body with no target gets the method's own, clearer error.
-        let Some(target) = target.and_then(Text::parse) else { return Ok(()) };
+        let Some(target) = target.and_then(Raw::text) else { return Ok(()) };
         let name = self.name.as_deref().map(|value| decode("Mcp-Name", value)).transpose()?;
         expect_equal("Mcp-Name", name.as_deref(), &target)
     }
 
     /// Checks the `Mcp-Param-*` headers against a tool's arguments.
-    pub fn check_params(&self, mirrors: &[Mirror], arguments: &RawValue) -> Result<(), RpcError> {
+    pub fn check_params(
+        &self,
+        mirrors: &[Mirror],
+        arguments: Option<Raw<'_>>,
+    ) -> Result<(), RpcError> {
         for mirror in mirrors {
             let label = format!("Mcp-Param-{}", mirror.header);
             let mut sent = None;
@@ -66,7 +69,7 @@ impl<'a> McpHeaders<'a> {
                 None => return Err(mismatch(format!("{label} is set, but its argument is not"))),
                 Some(body) if sent.is_some_and(|sent| same_number(sent, body)) => {}
                 Some(body) => {
-                    let text = Text::parse(body).unwrap_or(body.get().into());
+                    let text = body.text().unwrap_or(body.get().into());
                     expect_equal(&label, sent, &text)?;
                 }
             }
@@ -89,7 +92,7 @@ fn without_repeats(value: &[u8]) -> &[u8] {
     parts.next().filter(|&first| parts.all(|part| part == first)).unwrap_or(value)
 }
 
-fn same_number(header: &[u8], body: &RawValue) -> bool {
+fn same_number(header: &[u8], body: Raw<'_>) -> bool {
     let in_header = str::from_utf8(header).ok().and_then(|text| text.parse::<f64>().ok());
     in_header.is_some() && in_header == body.get().parse().ok()
 }
@@ -136,18 +139,8 @@ impl Mirror {
         Ok(mirrors)
     }
 
-    fn find<'a>(&self, arguments: &'a RawValue) -> Option<&'a RawValue> {
-        let member = |object: &'a RawValue, name: &String| {
-            let mut found = None;
-            for_each_member(object.get(), |key, value| {
-                if key == name {
-                    found = Some(value);
-                }
-            })
-            .ok()?;
-            found
-        };
-        self.path.iter().try_fold(arguments, member).filter(|value| value.get() != "null")
+    fn find<'a>(&self, arguments: Option<Raw<'a>>) -> Option<Raw<'a>> {
+        self.path.iter().try_fold(arguments?, |object, name| object.member(name))
     }
 }
 

@@ -3,7 +3,8 @@
 use std::fmt;
 
 use serde::{Serialize, Serializer};
-use serde_json::value::RawValue;
+
+use crate::Raw;
 
 /// A request's id or a progress token. `1` and `"1"` differ; `1` and `1.0` do not.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -16,10 +17,13 @@ pub enum RequestId {
 
 impl RequestId {
     /// Reads an id, or gives `None` for JSON that is neither a string nor an integer.
-    pub fn parse(raw: &RawValue) -> Option<Self> {
+    pub fn parse(raw: Raw<'_>) -> Option<Self> {
+        Self::from_json(raw.get())
+    }
+
+    pub(crate) fn from_json(json: &str) -> Option<Self> {
         /// Beyond this, a float no longer tells neighbouring integers apart.
         const EXACT: f64 = (1u64 << 53) as f64;
-        let json = raw.get();
         if json.starts_with('"') {
             return serde_json::from_str(json).ok().map(Self::Text);
         }
@@ -27,7 +31,12 @@ impl RequestId {
             let float: f64 = json.parse().ok()?;
             (float.fract() == 0.0 && float.abs() < EXACT).then_some(float as i128)
         };
-        json.parse().ok().or_else(spelled_as_float).map(Self::Number)
+        json.parse::<i64>()
+            .map(i128::from)
+            .or_else(|_| json.parse())
+            .ok()
+            .or_else(spelled_as_float)
+            .map(Self::Number)
     }
 }
 

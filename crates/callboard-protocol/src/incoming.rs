@@ -2,13 +2,14 @@
 
 use std::borrow::Cow;
 
+use jiter::JiterError;
 use serde::Deserialize;
-use serde::de::{IgnoredAny, MapAccess};
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use crate::members::{Expected, Members};
+use crate::members::{Found, Reader, member};
 use crate::nesting::too_deep;
-use crate::{MAX_NESTING, RequestId, RpcError, Text, for_each_member};
+use crate::{MAX_NESTING, Raw, RequestId, RpcError};
 
 /// The most messages in a batch. Each one costs far more than its bytes.
 pub const MAX_BATCH: usize = 256;
@@ -31,7 +32,7 @@ pub enum Message<'a> {
     /// A notification, which gets none.
     Notification(Request<'a>),
     /// The client's answer to a request from the server. An error may have no id.
-    Response(Option<RequestId>, Result<&'a RawValue, &'a RawValue>),
+    Response(Option<RequestId>, Result<Raw<'a>, Raw<'a>>),
 }
 
 /// The method and parameters of a request or notification.
@@ -41,8 +42,6 @@ pub struct Request<'a> {
     pub method: Cow<'a, str>,
     /// The parameters that calls use.
     pub params: Params<'a>,
-    /// The members of `params._meta` that the server reads.
-    pub meta: Meta<'a>,
     /// The whole message, for methods with other parameters.
     pub text: &'a str,
 }
@@ -51,26 +50,30 @@ pub struct Request<'a> {
 #[derive(Debug, Default)]
 #[expect(missing_docs, reason = "each field is the member of the same name")]
 pub struct Params<'a> {
-    pub name: Option<&'a RawValue>,
-    pub uri: Option<&'a RawValue>,
-    pub arguments: Option<&'a RawValue>,
-    pub cursor: Option<&'a RawValue>,
-    pub task: Option<&'a RawValue>,
-    pub task_id: Option<&'a RawValue>,
-    pub input_responses: Option<&'a RawValue>,
-    pub request_state: Option<&'a RawValue>,
-    pub meta: Option<&'a RawValue>,
+    pub name: Option<Raw<'a>>,
+    pub uri: Option<Raw<'a>>,
+    pub arguments: Option<Raw<'a>>,
+    pub cursor: Option<Raw<'a>>,
+    pub task: Option<Raw<'a>>,
+    pub task_id: Option<Raw<'a>>,
+    pub input_responses: Option<Raw<'a>>,
+    pub request_state: Option<Raw<'a>>,
+    /// The members of `_meta` that the server reads.
+    pub meta: Meta<'a>,
+    found_meta: Found,
 }
 
 /// The members of `_meta` that the server reads, not yet checked. Null counts as absent.
 #[derive(Debug, Default)]
 #[expect(missing_docs, reason = "each field is the member of the same name")]
 pub struct Meta<'a> {
-    pub protocol_version: Option<&'a RawValue>,
-    pub client_capabilities: Option<&'a RawValue>,
-    pub client_info: Option<&'a RawValue>,
-    pub log_level: Option<&'a RawValue>,
-    pub progress_token: Option<&'a RawValue>,
+    pub protocol_version: Option<Raw<'a>>,
+    pub client_capabilities: Option<Raw<'a>>,
+    pub client_info: Option<Raw<'a>>,
+    pub log_level: Option<Raw<'a>>,
+    pub progress_token: Option<Raw<'a>>,
+    pub traceparent: Option<Raw<'a>>,
+    pub tracestate: Option<Raw<'a>>,
 }
 
 /// A message that was refused before its method was looked at.
@@ -91,7 +94,7 @@ impl From<RpcError> for Malformed {
 impl<'a> Incoming<'a> {
     /// Parses an HTTP body or a stdio line. A leading byte-order mark is passed over.
     pub fn parse(bytes: &'a [u8]) -> Result<Self, Malformed> {
-        let text = str::from_utf8(bytes).map_err(parse_error)?;
+        let text = simdutf8::compat::from_utf8(bytes).map_err(parse_error)?;
         let text = text.trim_start_matches(['\u{feff}', ' ', '\t', '\r', '\n']);
         if !text.starts_with('[') {
             return Message::parse(text).map(Self::Single);
@@ -110,27 +113,29 @@ impl<'a> Incoming<'a> {
 impl<'a> Message<'a> {
     /// Parses one JSON-RPC message.
     pub fn parse(text: &'a str) -> Result<Self, Malformed> {
-        let Expected::<Envelope>::Object(envelope) =
-            serde_json::from_str(text).map_err(parse_error)?
-        else {
-            return Err(RpcError::invalid_request("A message must be a JSON object").into());
-        };
+        let (mut envelope, mut reader) = (Envelope::default(), Reader::new(text));
+        match envelope.read(&mut reader).and_then(|found| reader.finish().map(|()| found)) {
+            Ok(Found::Object) => {}
+            Ok(_) => {
+                return Err(RpcError::invalid_request("A message must be a JSON object").into());
+            }
+            Err(error) => return Err(unreadable(text, &error)),
+        }
         let id = envelope.id.and_then(RequestId::parse);
         envelope.into_message(id.clone(), text).map_err(|error| Malformed { id, error })
     }
 }
 
 impl<'a> Request<'a> {
+    /// The whole of `params`.
+    pub fn raw_params(&self) -> Option<Raw<'a>> {
+        member(self.text, "params")
+    }
+
     /// Reads `params` as a `T`. Missing parameters read as `{}`.
     pub fn parse_params<T: Deserialize<'a>>(&self) -> Result<T, RpcError> {
-        let mut params = "{}";
-        for_each_member(self.text, |key, value| {
-            if key == "params" && value.get() != "null" {
-                params = value.get();
-            }
-        })
-        .and_then(|()| serde_json::from_str(params))
-        .map_err(|error| {
+        let params = self.raw_params().map_or("{}", Raw::get);
+        serde_json::from_str(params).map_err(|error| {
             let cause = error.to_string();
             RpcError::invalid_params(format!("Invalid params: {}", crate::excerpt(&cause)))
         })
@@ -138,29 +143,38 @@ impl<'a> Request<'a> {
 }
 
 /// Reads a parameter that must be a string.
-pub fn required_text<'a>(key: &str, raw: Option<&'a RawValue>) -> Result<Cow<'a, str>, RpcError> {
-    raw.and_then(Text::parse)
+pub fn required_text<'a>(key: &str, raw: Option<Raw<'a>>) -> Result<Cow<'a, str>, RpcError> {
+    raw.and_then(Raw::text)
         .ok_or_else(|| RpcError::invalid_params(format!("`params.{key}` must be a string")))
 }
 
-impl<'a> Meta<'a> {
-    /// Picks the known members out of a `_meta` object.
-    pub fn parse(raw: &'a RawValue) -> Result<Self, RpcError> {
-        let mut meta = Self::default();
-        for_each_member(raw.get(), |key, value| {
-            let slot = match key {
-                "io.modelcontextprotocol/protocolVersion" => &mut meta.protocol_version,
-                "io.modelcontextprotocol/clientCapabilities" => &mut meta.client_capabilities,
-                "io.modelcontextprotocol/clientInfo" => &mut meta.client_info,
-                "io.modelcontextprotocol/logLevel" => &mut meta.log_level,
-                "progressToken" => &mut meta.progress_token,
-                _ => return,
-            };
-            *slot = (value.get() != "null").then_some(value);
-        })
-        .map_err(|_| RpcError::invalid_params("`params._meta` must be an object"))?;
-        Ok(meta)
+/// The whole of `params._meta` in a message.
+pub fn meta_in(message: &str) -> Option<Raw<'_>> {
+    member(message, "params")?.member("_meta")
+}
+
+/// Explains a parse that failed. Extreme nesting and half of a surrogate pair are still JSON, so
+/// their sender is owed an answer under the request's id.
+fn unreadable(text: &str, error: &JiterError) -> Malformed {
+    #[derive(Deserialize)]
+    struct Identified<'a> {
+        #[serde(borrow)]
+        id: Option<&'a RawValue>,
     }
+    match serde_json::from_str::<Identified<'_>>(text) {
+        Ok(Identified { id }) => Malformed {
+            id: id.and_then(|id| RequestId::from_json(id.get())),
+            error: match too_deep(text.as_bytes()) {
+                true => nests_too_deeply(),
+                false => RpcError::invalid_params(format!("The message cannot be read: {error}")),
+            },
+        },
+        Err(_) => parse_error(error).into(),
+    }
+}
+
+fn nests_too_deeply() -> RpcError {
+    RpcError::invalid_request(format!("The message nests deeper than {MAX_NESTING} levels"))
 }
 
 fn parse_error(cause: impl std::fmt::Display) -> RpcError {
@@ -169,42 +183,42 @@ fn parse_error(cause: impl std::fmt::Display) -> RpcError {
 
 #[derive(Default)]
 struct Envelope<'a> {
-    jsonrpc: Option<&'a RawValue>,
-    id: Option<&'a RawValue>,
-    method: Option<&'a RawValue>,
-    params: Expected<Params<'a>>,
-    result: Option<&'a RawValue>,
-    error: Option<&'a RawValue>,
+    jsonrpc: Option<Raw<'a>>,
+    id: Option<Raw<'a>>,
+    method: Option<Raw<'a>>,
+    params: Params<'a>,
+    found_params: Found,
+    result: Option<Raw<'a>>,
+    error: Option<Raw<'a>>,
 }
 
 impl<'a> Envelope<'a> {
     fn into_message(self, id: Option<RequestId>, text: &'a str) -> Result<Message<'a>, RpcError> {
         let invalid = RpcError::invalid_request;
         if too_deep(text.as_bytes()) {
-            return Err(invalid(format!("The message nests deeper than {MAX_NESTING} levels")));
+            return Err(nests_too_deeply());
         }
-        if self.jsonrpc.and_then(Text::parse).as_deref() != Some("2.0") {
-            return Err(invalid("`jsonrpc` must be \"2.0\"".into()));
+        if self.jsonrpc.and_then(Raw::text).as_deref() != Some("2.0") {
+            return Err(invalid("`jsonrpc` must be \"2.0\""));
         }
         let Some(method) = self.method else {
-            return match (self.error.filter(|error| error.get() != "null"), self.result) {
+            return match (self.error, self.result) {
                 (Some(error), _) => Ok(Message::Response(id, Err(error))),
                 (None, Some(result)) if id.is_some() => Ok(Message::Response(id, Ok(result))),
-                _ => Err(invalid("The message has no `method`".into())),
+                _ => Err(invalid("The message has no `method`")),
             };
         };
         if self.id.is_some() && id.is_none() {
-            return Err(invalid("`id` must be a string or an integer".into()));
+            return Err(invalid("`id` must be a string or an integer"));
         }
-        let method =
-            Text::parse(method).ok_or_else(|| invalid("`method` must be a string".into()))?;
-        let params = match self.params {
-            Expected::Object(params) => params,
-            Expected::Absent => Params::default(),
-            Expected::Other => return Err(invalid("`params` must be an object".into())),
-        };
-        let meta = params.meta.map(Meta::parse).transpose()?.unwrap_or_default();
-        let request = Request { method, params, meta, text };
+        let method = method.text().ok_or_else(|| invalid("`method` must be a string"))?;
+        if self.found_params == Found::Other {
+            return Err(invalid("`params` must be an object"));
+        }
+        if self.params.found_meta == Found::Other {
+            return Err(RpcError::invalid_params("`params._meta` must be an object"));
+        }
+        let request = Request { method, params: self.params, text };
         Ok(match id {
             Some(id) => Message::Request(id, request),
             None => Message::Notification(request),
@@ -212,35 +226,56 @@ impl<'a> Envelope<'a> {
     }
 }
 
-impl<'de> Members<'de> for Envelope<'de> {
-    fn read<A: MapAccess<'de>>(&mut self, key: &str, map: &mut A) -> Result<(), A::Error> {
-        let slot = match key {
-            "jsonrpc" => &mut self.jsonrpc,
-            "id" => &mut self.id,
-            "method" => &mut self.method,
-            "result" => &mut self.result,
-            "error" => &mut self.error,
-            "params" => return map.next_value().map(|params| self.params = params),
-            _ => return map.next_value().map(|IgnoredAny| ()),
-        };
-        map.next_value().map(|value| *slot = Some(value))
-    }
+/// Declares how to read an object's known members into the fields of a struct.
+macro_rules! members {
+    ($name:ident { $($key:literal => |$this:ident, $reader:ident| $read:expr,)* }) => {
+        impl<'a> $name<'a> {
+            fn read(&mut self, reader: &mut Reader<'a>) -> Result<Found, JiterError> {
+                // Of two objects under one key, only the last counts.
+                *self = Self::default();
+                type Step<'a> = fn(&mut $name<'a>, &mut Reader<'a>) -> Result<(), JiterError>;
+                let step = |key: &str| -> Step<'a> {
+                    match key {
+                        $($key => |$this, $reader| {
+                            $read;
+                            Ok(())
+                        },)*
+                        _ => |_, reader| reader.raw().map(drop),
+                    }
+                };
+                reader.object(step, |step, reader| step(self, reader))
+            }
+        }
+    };
 }
 
-impl<'de> Members<'de> for Params<'de> {
-    fn read<A: MapAccess<'de>>(&mut self, key: &str, map: &mut A) -> Result<(), A::Error> {
-        let slot = match key {
-            "name" => &mut self.name,
-            "uri" => &mut self.uri,
-            "arguments" => &mut self.arguments,
-            "cursor" => &mut self.cursor,
-            "task" => &mut self.task,
-            "taskId" => &mut self.task_id,
-            "inputResponses" => &mut self.input_responses,
-            "requestState" => &mut self.request_state,
-            "_meta" => &mut self.meta,
-            _ => return map.next_value().map(|IgnoredAny| ()),
-        };
-        map.next_value().map(|value| *slot = value)
-    }
-}
+members!(Envelope {
+    "jsonrpc" => |it, json| it.jsonrpc = Some(json.raw()?),
+    "id" => |it, json| it.id = Some(json.raw()?),
+    "method" => |it, json| it.method = Some(json.raw()?),
+    "result" => |it, json| it.result = Some(json.raw()?),
+    "error" => |it, json| it.error = json.raw()?.non_null(),
+    "params" => |it, json| it.found_params = it.params.read(json)?,
+});
+
+members!(Params {
+    "name" => |it, json| it.name = json.raw()?.non_null(),
+    "uri" => |it, json| it.uri = json.raw()?.non_null(),
+    "arguments" => |it, json| it.arguments = json.raw()?.non_null(),
+    "cursor" => |it, json| it.cursor = json.raw()?.non_null(),
+    "task" => |it, json| it.task = json.raw()?.non_null(),
+    "taskId" => |it, json| it.task_id = json.raw()?.non_null(),
+    "inputResponses" => |it, json| it.input_responses = json.raw()?.non_null(),
+    "requestState" => |it, json| it.request_state = json.raw()?.non_null(),
+    "_meta" => |it, json| it.found_meta = it.meta.read(json)?,
+});
+
+members!(Meta {
+    "io.modelcontextprotocol/protocolVersion" => |it, json| it.protocol_version = json.raw()?.non_null(),
+    "io.modelcontextprotocol/clientCapabilities" => |it, json| it.client_capabilities = json.raw()?.non_null(),
+    "io.modelcontextprotocol/clientInfo" => |it, json| it.client_info = json.raw()?.non_null(),
+    "io.modelcontextprotocol/logLevel" => |it, json| it.log_level = json.raw()?.non_null(),
+    "progressToken" => |it, json| it.progress_token = json.raw()?.non_null(),
+    "traceparent" => |it, json| it.traceparent = json.raw()?.non_null(),
+    "tracestate" => |it, json| it.tracestate = json.raw()?.non_null(),
+});

@@ -32,7 +32,7 @@ pub use error::RpcError;
 pub use framing::{Frame, LineFramer};
 pub use id::RequestId;
 pub use log_level::LogLevel;
-pub use members::{Text, for_each_member};
+pub use members::{Raw, for_each_member};
 pub use nesting::MAX_NESTING;
 pub use results::{CacheHint, CacheScope, PromptMessage, ToolResult};
 pub use revision::Revision;

@@ -1,112 +1,104 @@
 //! Reading the members of a JSON object without building a tree.
 
 use std::borrow::Cow;
-use std::fmt;
-use std::marker::PhantomData;
 
-use serde::Deserialize;
-use serde::de::{Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
-use serde_json::value::RawValue;
+use jiter::{Jiter, JiterError, Peek};
 
-/// A JSON string, borrowed from the input unless it has escapes.
-#[derive(Deserialize)]
-pub struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
+/// One JSON value, as its text in the message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Raw<'a>(&'a str);
 
-impl<'a> Text<'a> {
-    /// The string that `raw` holds, if it is one.
-    pub fn parse(raw: &'a RawValue) -> Option<Cow<'a, str>> {
-        let inner = raw.get().strip_prefix('"')?.strip_suffix('"')?;
-        if !inner.contains('\\') {
+impl<'a> Raw<'a> {
+    /// The JSON.
+    pub fn get(self) -> &'a str {
+        self.0
+    }
+
+    /// The string that this is, if it is one. It is borrowed unless it has escapes.
+    pub fn text(self) -> Option<Cow<'a, str>> {
+        let inner = self.0.strip_prefix('"')?.strip_suffix('"')?;
+        if !inner.bytes().any(|byte| byte == b'\\') {
             return Some(inner.into());
         }
-        serde_json::from_str::<String>(raw.get()).ok().map(Cow::Owned)
+        serde_json::from_str::<String>(self.0).ok().map(Cow::Owned)
+    }
+
+    /// One member of this object, unless it is missing or null. Of several, the last.
+    pub fn member(self, name: &str) -> Option<Self> {
+        member(self.0, name)
+    }
+
+    pub(crate) fn non_null(self) -> Option<Self> {
+        (self.0 != "null").then_some(self)
     }
 }
 
-/// Calls `visit` with each member of an object, in order. Fails if `json` is anything else.
-pub fn for_each_member<'a>(
-    json: &'a str,
-    visit: impl FnMut(&str, &'a RawValue),
-) -> serde_json::Result<()> {
-    struct Each<F>(F);
-    impl<'de, F: FnMut(&str, &'de RawValue)> Visitor<'de> for Each<F> {
-        type Value = ();
-
-        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.write_str("an object")
-        }
-
-        fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<(), A::Error> {
-            while let Some((Text(key), value)) = map.next_entry()? {
-                (self.0)(&key, value);
-            }
-            Ok(())
-        }
-    }
-    let mut input = serde_json::Deserializer::from_str(json);
-    input.deserialize_map(Each(visit))?;
-    input.end()
+/// Calls `visit` with each member of an object, in order. Gives false if `json` is anything else.
+pub fn for_each_member<'a>(json: &'a str, mut visit: impl FnMut(&str, Raw<'a>)) -> bool {
+    let mut reader = Reader::new(json);
+    let each = |key: String, reader: &mut Reader<'a>| reader.raw().map(|value| visit(&key, value));
+    matches!(reader.object(str::to_owned, each), Ok(Found::Object)) && reader.finish().is_ok()
 }
 
-/// A type that picks the members that it wants from an object, in the parser's one pass.
-pub(crate) trait Members<'de>: Default {
-    fn read<A: MapAccess<'de>>(&mut self, key: &str, map: &mut A) -> Result<(), A::Error>;
+pub(crate) fn member<'a>(object: &'a str, name: &str) -> Option<Raw<'a>> {
+    let mut found = None;
+    let each = |is_it, reader: &mut Reader<'a>| {
+        reader.raw().map(|value| found = if is_it { Some(value) } else { found })
+    };
+    Reader::new(object).object(|key| key == name, each).ok()?;
+    found?.non_null()
 }
 
-/// A value that should be an object. Reading never fails on the wrong type, so that the error
-/// can still carry the request's id.
-#[derive(Default)]
-pub(crate) enum Expected<T> {
-    Object(T),
+/// What stood where an object was expected. The wrong type is no parse error, so that the
+/// refusal can still carry the request's id.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Found {
+    Object,
     #[default]
-    Absent,
+    Nothing,
     Other,
 }
 
-impl<'de, T: Members<'de>> Deserialize<'de> for Expected<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(ExpectedVisitor(PhantomData))
-    }
+/// A pull parser that checks all that it passes over.
+pub(crate) struct Reader<'a> {
+    json: &'a str,
+    parser: Jiter<'a>,
 }
 
-struct ExpectedVisitor<T>(PhantomData<T>);
+impl<'a> Reader<'a> {
+    pub(crate) fn new(json: &'a str) -> Self {
+        Self { json, parser: Jiter::new(json.as_bytes()) }
+    }
 
-macro_rules! visit_as_other {
-    ($($method:ident($kind:ty)),*) => {$(
-        fn $method<E: Error>(self, _: $kind) -> Result<Self::Value, E> {
-            Ok(Expected::Other)
+    #[inline]
+    pub(crate) fn raw(&mut self) -> Result<Raw<'a>, JiterError> {
+        let kind = self.parser.peek()?;
+        let start = self.parser.current_index();
+        self.parser.known_skip(kind)?;
+        Ok(Raw(&self.json[start..self.parser.current_index()]))
+    }
+
+    /// Reads an object. `name` makes something of each key, and `value` must then read its value.
+    #[inline]
+    pub(crate) fn object<Key>(
+        &mut self,
+        name: impl Fn(&str) -> Key,
+        mut value: impl FnMut(Key, &mut Self) -> Result<(), JiterError>,
+    ) -> Result<Found, JiterError> {
+        match self.parser.peek()? {
+            Peek::Object => {}
+            Peek::Null => return self.raw().map(|_| Found::Nothing),
+            _ => return self.raw().map(|_| Found::Other),
         }
-    )*};
-}
-
-impl<'de, T: Members<'de>> Visitor<'de> for ExpectedVisitor<T> {
-    type Value = Expected<T>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("any JSON value")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let mut members = T::default();
-        while let Some(Text(key)) = map.next_key()? {
-            members.read(&key, &mut map)?;
+        let mut next = self.parser.known_object()?.map(&name);
+        while let Some(key) = next {
+            value(key, self)?;
+            next = self.parser.next_key()?.map(&name);
         }
-        Ok(Expected::Object(members))
+        Ok(Found::Object)
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self::Value, A::Error> {
-        IgnoredAny.visit_seq(items).map(|_| Expected::Other)
+    pub(crate) fn finish(&mut self) -> Result<(), JiterError> {
+        self.parser.finish()
     }
-
-    fn visit_unit<E: Error>(self) -> Result<Self::Value, E> {
-        Ok(Expected::Absent)
-    }
-
-    visit_as_other!(
-        visit_bool(bool),
-        visit_i64(i64),
-        visit_u64(u64),
-        visit_f64(f64),
-        visit_str(&str)
-    );
 }

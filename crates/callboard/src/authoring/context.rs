@@ -111,7 +111,7 @@ impl Context {
 
     /// The request's `_meta`.
     pub fn meta(&self) -> JsonObject {
-        let meta = self.call.input.meta.as_deref();
+        let meta = callboard_protocol::incoming::meta_in(&self.call.input.message);
         meta.and_then(|meta| serde_json::from_str(meta.get()).ok()).unwrap_or_default()
     }
 

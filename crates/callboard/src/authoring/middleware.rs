@@ -42,7 +42,7 @@ impl ToolCall {
 
     /// The arguments' JSON as it was sent, unchecked.
     pub fn raw_arguments(&self) -> &str {
-        self.replaced.as_deref().unwrap_or(&self.context.call.input.arguments)
+        self.replaced.as_deref().unwrap_or(self.context.call.input.arguments())
     }
 
     /// Replaces the arguments for the rest of the call. The new ones are checked in their turn.

@@ -187,7 +187,10 @@ impl Options {
                 "header" => "x-mcp-header",
                 "default" | "description" => option,
                 _ => {
-                    return Err(format!("`{option}` does not apply to the type of `{}`", self.name));
+                    return Err(format!(
+                        "`{option}` does not apply to the type of `{}`",
+                        self.name
+                    ));
                 }
             };
             schema[keyword] = value;

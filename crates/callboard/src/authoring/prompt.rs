@@ -57,7 +57,7 @@ impl Prompt {
         T: PromptOutput,
     {
         Self::assemble(Common::new(name, Executor::EventLoop, Input::of::<A>()), move |context| {
-            let arguments = context.call.entry.parse(&context.call.input.arguments)?;
+            let arguments = context.call.entry.parse(context.call.input.arguments())?;
             Ok(function(context.clone(), arguments))
         })
     }
@@ -126,6 +126,6 @@ where
 {
     let (input, reader) = signature.finish();
     Prompt::assemble(Common::new(name, executor, input), move |context| {
-        reader.invoke(context, &context.call.input.arguments, &function)
+        reader.invoke(context, context.call.input.arguments(), &function)
     })
 }

@@ -147,7 +147,7 @@ where
 {
     let (input, reader) = signature.finish();
     let handler = move |context: Context| {
-        let reading = reader.invoke(&context, &context.call.input.arguments, &function);
+        let reading = reader.invoke(&context, context.call.input.arguments(), &function);
         async move {
             let mut contents = reading?.await?.into_contents(context.uri().unwrap_or_default())?;
             let declared =

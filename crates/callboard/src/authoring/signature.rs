@@ -5,7 +5,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use callboard_protocol::{JsonObject, Text};
+use callboard_protocol::JsonObject;
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, Visitor};
 use serde_json::{Value, json};
 
@@ -248,14 +248,14 @@ impl<'de, L: ParameterList> Visitor<'de> for Exact<'_, L> {
         let Reader { arguments, rules, .. } = self.reader;
         let give_up = || de::Error::custom("");
         let mut slots = L::Slots::default();
-        while let Some(Text(name)) = map.next_key()? {
+        while let Some(name) = map.next_key::<&str>()? {
             let argument = arguments.iter().find(|known| known.name == name).ok_or_else(give_up)?;
             if argument.is_left_to_serde {
                 map.next_value_seed(Fill::<L>(&mut slots, argument.position))?;
                 continue;
             }
             let mut value: Value = map.next_value()?;
-            let shape = rules.root().property(&name).ok_or_else(give_up)?;
+            let shape = rules.root().property(name).ok_or_else(give_up)?;
             if value.is_null()
                 || rules.check_part(shape, &mut value, &Path::Root, self.limits).count() > 0
             {

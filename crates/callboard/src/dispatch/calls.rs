@@ -8,11 +8,10 @@ use callboard_protocol::incoming::{Request, required_text};
 use callboard_protocol::{JsonObject, RpcError, excerpt};
 use serde::Deserialize;
 use serde_json::Value;
-use serde_json::value::RawValue;
 
 use crate::Completing;
 use crate::questions::rounds::Round;
-use crate::runtime::call::{Call, Input, Purpose};
+use crate::runtime::call::{Arguments, Call, Input, Purpose};
 use crate::runtime::catalog::Shelf;
 use crate::runtime::entry::Entry;
 use crate::runtime::reply::Reply;
@@ -25,7 +24,7 @@ const LONGEST_URI: usize = 16 << 10;
 struct Target {
     entry: Arc<Entry>,
     purpose: Purpose,
-    arguments: Box<str>,
+    arguments: Arguments,
 }
 
 pub(super) fn call_tool(
@@ -36,8 +35,7 @@ pub(super) fn call_tool(
 ) {
     let target = by_name(&runtime.catalog.tools, "tool", request).and_then(|target| {
         if let (Some(headers), Some(tool)) = (headers, target.entry.tool()) {
-            headers
-                .check_params(&tool.mirrors, request.params.arguments.unwrap_or(RawValue::NULL))?;
+            headers.check_params(&tool.mirrors, request.params.arguments)?;
         }
         Ok(target)
     });
@@ -51,7 +49,10 @@ pub(super) fn get_prompt(runtime: &Arc<Runtime>, reply: Reply, request: &Request
 fn by_name(shelf: &Shelf, kind: &str, request: &Request<'_>) -> Result<Target, RpcError> {
     let name = required_text("name", request.params.name)?;
     let entry = shelf.get(&name).ok_or_else(|| unknown(kind, &name))?;
-    let arguments = request.params.arguments.map_or("{}", RawValue::get).into();
+    let arguments = request.params.arguments.map_or(Arguments::None, |json| {
+        let start = json.get().as_ptr().addr() - request.text.as_ptr().addr();
+        Arguments::InMessage(start..start + json.get().len())
+    });
     Ok(Target { entry, purpose: Purpose::Invoke, arguments })
 }
 
@@ -75,9 +76,9 @@ pub(super) fn read_resource(runtime: &Arc<Runtime>, reply: Reply, request: &Requ
     start(runtime, reply, request, target);
 }
 
-fn find_resource(runtime: &Runtime, uri: &str) -> Result<(Arc<Entry>, Box<str>), &'static str> {
+fn find_resource(runtime: &Runtime, uri: &str) -> Result<(Arc<Entry>, Arguments), &'static str> {
     if let Some(entry) = runtime.catalog.resources.get(uri) {
-        return Ok((entry, "{}".into()));
+        return Ok((entry, Arguments::None));
     }
     for entry in &runtime.catalog.templates.listing().entries {
         let Some(resource) = entry.resource() else { continue };
@@ -90,7 +91,7 @@ fn find_resource(runtime: &Runtime, uri: &str) -> Result<(Arc<Entry>, Box<str>),
         let values = values.into_iter().map(|(name, value)| (name.to_owned(), value.into()));
         return Ok((
             entry.clone(),
-            Value::Object(values.collect::<JsonObject>()).to_string().into(),
+            Arguments::Made(Value::Object(values.collect::<JsonObject>()).to_string().into()),
         ));
     }
     Err("")
@@ -153,13 +154,10 @@ pub(super) fn complete(runtime: &Arc<Runtime>, reply: Reply, request: &Request<'
             reply.completion(runtime, &choices(&entry, &typed));
         }
         other => {
-            let target = other.map(|(entry, typed)| {
-                // The request's text stands for the arguments, so that its size is accounted for.
-                Target {
-                    entry,
-                    purpose: Purpose::Complete(Box::new(typed)),
-                    arguments: request.text.into(),
-                }
+            let target = other.map(|(entry, typed)| Target {
+                entry,
+                purpose: Purpose::Complete(Box::new(typed)),
+                arguments: Arguments::None,
             });
             start(runtime, reply, request, target);
         }
@@ -187,8 +185,7 @@ fn start(
         Err(error) => return reply.error(&error),
     };
     let revision = reply.revision;
-    let input =
-        Input { revision, purpose, arguments, meta: request.params.meta.map(ToOwned::to_owned) };
+    let input = Input { revision, purpose, arguments, message: request.text.into() };
     let call = Call::new(runtime.clone(), entry, reply.exchange.session.clone(), input);
     match if revision.is_modern() { call.read_round(&request.params) } else { Ok(Round::Start) } {
         Ok(Round::Start) => execution::launch(call, reply),

@@ -11,9 +11,7 @@ use std::sync::Arc;
 use callboard_protocol::era::Era;
 use callboard_protocol::headers::McpHeaders;
 use callboard_protocol::incoming::{Message, Request};
-use callboard_protocol::{LogLevel, RequestId, Revision, RpcError};
-use serde::Deserialize;
-use serde_json::value::RawValue;
+use callboard_protocol::{LogLevel, Raw, RequestId, Revision, RpcError};
 
 use crate::runtime::Runtime;
 use crate::runtime::reply::{Batch, Exchange, Reply};
@@ -55,24 +53,18 @@ pub(crate) fn no_batches() -> RpcError {
 
 /// Takes a notification or a response. Neither is ever answered, so a bad one is passed over.
 pub(crate) fn one_way(session: &Session, message: &Message<'_>) {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Cancelled<'a> {
-        #[serde(borrow)]
-        request_id: &'a RawValue,
-    }
     match message {
         Message::Notification(notice) if notice.method == "notifications/initialized" => {
             session.advance(Standing::Confirmed);
         }
         Message::Notification(notice) if notice.method == "notifications/cancelled" => {
-            let cancelled = notice.parse_params::<Cancelled<'_>>().ok();
-            if let Some(id) = cancelled.and_then(|it| RequestId::parse(it.request_id)) {
+            let cancelled = notice.raw_params().and_then(|params| params.member("requestId"));
+            if let Some(id) = cancelled.and_then(RequestId::parse) {
                 session.cancel(id);
             }
         }
         Message::Response(Some(id), answer) => {
-            let parse = |raw: &RawValue| serde_json::from_str(raw.get()).unwrap_or_default();
+            let parse = |raw: Raw<'_>| serde_json::from_str(raw.get()).unwrap_or_default();
             if let Some(waiting) = session.take_question(id) {
                 let _ = waiting.send(answer.map(parse).map_err(parse));
             }
@@ -107,8 +99,8 @@ pub(crate) fn request(
         }
     };
     let mut reply = Reply::new(exchange, id, revision);
-    reply.progress_token = request.meta.progress_token.and_then(RequestId::parse);
-    if let Some(level) = request.meta.log_level.filter(|_| revision.is_modern()) {
+    reply.progress_token = request.params.meta.progress_token.and_then(RequestId::parse);
+    if let Some(level) = request.params.meta.log_level.filter(|_| revision.is_modern()) {
         match parse_log_level(Some(level)) {
             Ok(level) => reply.log_level = Some(level),
             Err(error) => return reply.error(&error),
@@ -133,12 +125,7 @@ pub(crate) fn request(
         ("subscriptions/listen", true) => subscriptions::listen(runtime, reply, request),
         ("ping", false) => reply.result(runtime, |_| {}),
         ("logging/setLevel", false) => in_session(runtime, reply, |session| {
-            #[derive(Deserialize)]
-            struct SetLevel<'a> {
-                #[serde(borrow)]
-                level: Option<&'a RawValue>,
-            }
-            let level = parse_log_level(request.parse_params::<SetLevel<'_>>()?.level)?;
+            let level = parse_log_level(request.raw_params().and_then(|it| it.member("level")))?;
             session.set_log_level(level);
             Ok(())
         }),
@@ -165,7 +152,7 @@ fn in_session(
     }
 }
 
-fn parse_log_level(level: Option<&RawValue>) -> Result<LogLevel, RpcError> {
+fn parse_log_level(level: Option<Raw<'_>>) -> Result<LogLevel, RpcError> {
     level.and_then(|level| serde_json::from_str(level.get()).ok()).ok_or_else(|| {
         RpcError::invalid_params(
             "A log level is debug, info, notice, warning, error, critical, alert or emergency",

@@ -184,7 +184,7 @@ async fn keep_house(runtime: Arc<Runtime>, replays: Arc<Replays>) {
     let mut since_expiry = Duration::ZERO;
     loop {
         tokio::time::sleep(UPKEEP_EVERY).await;
-        runtime.metrics.registry.upkeep();
+        runtime.metrics.series.upkeep();
         replays.expire(&runtime);
         since_expiry += UPKEEP_EVERY;
         if since_expiry >= expire_every {

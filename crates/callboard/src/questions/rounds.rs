@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use callboard_protocol::incoming::Params;
-use callboard_protocol::{JsonObject, RpcError, Text, excerpt};
+use callboard_protocol::{JsonObject, RpcError, excerpt};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::oneshot;
@@ -84,7 +84,7 @@ impl Call {
         let answers: JsonObject = serde_json::from_str(json)
             .map_err(|_| RpcError::invalid_params("`params.inputResponses` must be an object"))?;
         let state = params.request_state.map(|state| {
-            let sealed = Text::parse(state).unwrap_or_default();
+            let sealed = state.text().unwrap_or_default();
             self.runtime.seal.open(&sealed, &self.binding())
         });
         let resolved = match state.transpose()? {
@@ -110,7 +110,7 @@ impl Call {
             Purpose::Read(uri) => uri,
             _ => &self.entry.name,
         };
-        let text = &*self.input.arguments;
+        let text = self.input.arguments();
         let arguments = serde_json::from_str(text).unwrap_or_else(|_| Value::from(text));
         let is_local = self.session.is_some();
         digest(&serde_json::json!([self.entry.kind(), target, arguments, is_local]))

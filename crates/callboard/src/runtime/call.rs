@@ -1,14 +1,14 @@
 //! What one call's Execution actor, its handler and its client's messages share.
 
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use callboard_protocol::incoming::Meta;
-use callboard_protocol::{ClientCapabilities, LogLevel, Revision, outgoing};
+use callboard_protocol::incoming::{Message, Meta};
+use callboard_protocol::{ClientCapabilities, LogLevel, Raw, Revision, outgoing};
 use parking_lot::Mutex;
-use serde_json::value::RawValue;
 use tokio::sync::{Notify, OwnedSemaphorePermit, oneshot};
 
 use super::budget::Charge;
@@ -40,9 +40,26 @@ pub(crate) struct Call {
 pub(crate) struct Input {
     pub(crate) revision: Revision,
     pub(crate) purpose: Purpose,
-    /// JSON, not yet checked.
-    pub(crate) arguments: Box<str>,
-    pub(crate) meta: Option<Box<RawValue>>,
+    /// The request, which is parsed again for what few calls need.
+    pub(crate) message: Box<str>,
+    pub(crate) arguments: Arguments,
+}
+
+/// A call's arguments: JSON that is not yet checked.
+pub(crate) enum Arguments {
+    None,
+    InMessage(Range<usize>),
+    Made(Box<str>),
+}
+
+impl Input {
+    pub(crate) fn arguments(&self) -> &str {
+        match &self.arguments {
+            Arguments::None => "{}",
+            Arguments::InMessage(place) => &self.message[place.clone()],
+            Arguments::Made(json) => json,
+        }
+    }
 }
 
 pub(crate) enum Purpose {
@@ -73,7 +90,7 @@ impl Call {
         session: Option<Arc<Session>>,
         input: Input,
     ) -> Arc<Self> {
-        let size = input.arguments.len() + input.meta.as_ref().map_or(0, |meta| meta.get().len());
+        let size = input.message.len();
         Arc::new(Self {
             id: next_id(),
             runtime,
@@ -111,7 +128,10 @@ impl Call {
     }
 
     pub(crate) fn meta(&self) -> Meta<'_> {
-        self.input.meta.as_deref().and_then(|meta| Meta::parse(meta).ok()).unwrap_or_default()
+        match Message::parse(&self.input.message) {
+            Ok(Message::Request(_, request)) => request.params.meta,
+            _ => Meta::default(),
+        }
     }
 
     /// The session that speaks for the client, which a 2026-07-28 request never has.
@@ -123,7 +143,7 @@ impl Call {
         match self.legacy_session() {
             Some(session) => session.capabilities(),
             None => {
-                let declared = self.meta().client_capabilities.map_or("{}", RawValue::get);
+                let declared = self.meta().client_capabilities.map_or("{}", Raw::get);
                 ClientCapabilities::parse(declared, self.input.revision)
             }
         }
@@ -202,8 +222,11 @@ impl Call {
 
     /// Frees what the call held. A thread that runs on keeps its tool's permit, so that only
     /// that tool pays for it.
-    pub(crate) fn close(&self) {
-        self.stop(Stop::Cancelled);
+    pub(crate) fn close(self: &Arc<Self>) {
+        // Tells whatever the handler left running with its context.
+        if Arc::strong_count(self) > 1 {
+            self.stop(Stop::Cancelled);
+        }
         let mut state = self.state.lock();
         state.is_closed = true;
         state.asking = None;

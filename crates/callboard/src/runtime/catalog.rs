@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use callboard_protocol::{Definition, Revision, TemplateDefinition};
-use dashmap::DashMap;
 use parking_lot::Mutex;
 
 use super::entry::{Body, Entry};
+use crate::runtime::Registry;
 
 #[derive(Default)]
 pub(crate) struct Catalog {
@@ -36,7 +36,7 @@ impl Catalog {
 /// One registry. A call only reads the map; lists read a snapshot that a change discards.
 #[derive(Default)]
 pub(crate) struct Shelf {
-    by_key: DashMap<String, Arc<Entry>>,
+    by_key: Registry<String, Arc<Entry>>,
     order: Mutex<Order>,
 }
 

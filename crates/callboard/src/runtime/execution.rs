@@ -1,7 +1,7 @@
 //! The Execution actor: one call, from admission to its one outcome.
 
 use std::any::Any;
-use std::future::{pending, poll_fn};
+use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::Instant;
 
 use super::admission::Admission;
 use super::call::{Call, Purpose};
@@ -23,6 +24,9 @@ use crate::telemetry::metrics::{ActorKind, Outcome};
 use crate::telemetry::tokens;
 use crate::{Context, HandlerError, Next};
 
+/// Proxies give up on a response that shows no sign of life, so a slow one becomes a stream.
+const SLOW_AFTER: Duration = Duration::from_secs(1);
+
 /// Admits a call and starts its actor, or refuses it.
 pub(crate) fn launch(call: Arc<Call>, mut reply: Reply) {
     let (runtime, tool) = (&call.runtime, call.entry.tool());
@@ -35,7 +39,7 @@ pub(crate) fn launch(call: Arc<Call>, mut reply: Reply) {
     };
     if let Some(tool) = tool {
         tool.metrics.in_flight.increment(1);
-        tool.metrics.input_tokens.record(tokens::estimate(&call.input.arguments) as f64);
+        tool.metrics.input_tokens.record(tokens::estimate(call.input.arguments()) as f64);
     }
     reply.allow_cancel(Arc::downgrade(&call) as _);
     call.state.lock().reply = Some(reply);
@@ -44,8 +48,14 @@ pub(crate) fn launch(call: Arc<Call>, mut reply: Reply) {
     let supervisor =
         busy.as_mut().and_then(Busy::take_actor).unwrap_or_else(|| runtime.router().clone());
     runtime.metrics.count_start(ActorKind::Execution);
-    let guard =
-        Guard { call, admission: Some(admission), permit: None, is_listed: false, _busy: busy };
+    let guard = Guard {
+        call,
+        admission: Some(admission),
+        permit: None,
+        is_listed: false,
+        ending: None,
+        _busy: busy,
+    };
     spawn_child(Execution, Box::new(guard), supervisor);
 }
 
@@ -54,30 +64,32 @@ struct Execution;
 /// Its message type, by which a supervisor knows an Execution. None is ever sent.
 pub(super) enum ExecutionMessage {}
 
+/// The normal exit of an Execution. Leaving `post_start` with it, rather than asking to stop,
+/// spares ractor a message loop that would never see a message, and the supervisor an event.
+#[derive(Debug, thiserror::Error)]
+#[error("finished")]
+pub(super) struct Finished;
+
 impl Actor for Execution {
     type Msg = ExecutionMessage;
     type Arguments = Box<Guard>;
-    type State = Option<Box<Guard>>;
+    type State = Box<Guard>;
 
     async fn pre_start(
         &self,
         _: ActorRef<Self::Msg>,
         guard: Box<Guard>,
     ) -> Result<Self::State, ActorProcessingErr> {
-        Ok(Some(guard))
+        Ok(guard)
     }
 
     async fn post_start(
         &self,
-        myself: ActorRef<Self::Msg>,
+        _: ActorRef<Self::Msg>,
         guard: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
-        // Taken out, because ractor leaves an actor's last state for its supervisor to drop.
-        if let Some(mut guard) = guard.take() {
-            guard.run().await?;
-        }
-        myself.stop(None);
-        Ok(())
+        guard.run().await?;
+        Err(Box::new(Finished))
     }
 }
 
@@ -88,6 +100,7 @@ struct Guard {
     admission: Option<Admission>,
     permit: Option<OwnedSemaphorePermit>,
     is_listed: bool,
+    ending: Option<Ending>,
     _busy: Option<Busy>,
 }
 
@@ -95,7 +108,7 @@ type Panic = Box<dyn Any + Send>;
 
 impl Guard {
     async fn run(&mut self) -> Result<(), ActorProcessingErr> {
-        let Self { call, admission, permit, is_listed, .. } = self;
+        let Self { call, admission, permit, is_listed, ending, .. } = self;
         let call = &*call;
         let mut work = pin!(async {
             enter(call, admission.take(), permit).await?;
@@ -111,7 +124,9 @@ impl Guard {
 
         // Most calls finish in one poll, and need no timer and no place in the registry.
         let result = match poll_fn(|cx| Poll::Ready(Pin::new(&mut work).poll(cx))).await {
-            Poll::Ready(result) => result.map(|ending| call.conclude(ending)),
+            // Left for the drop, which comes after the supervisor is told. tokio runs the task that
+            // was woken last first, so the reply is written while its memory is still in cache.
+            Poll::Ready(result) => result.map(|finished| *ending = Some(finished)),
             Poll::Pending => {
                 *is_listed = true;
                 call.runtime.waiting.insert(call.id, call.clone());
@@ -127,7 +142,9 @@ impl Guard {
 
 impl Drop for Guard {
     fn drop(&mut self) {
-        if !self.call.state.lock().is_concluded {
+        if let Some(ending) = self.ending.take() {
+            self.call.conclude(ending);
+        } else if !self.call.state.lock().is_concluded {
             let stop = self.call.stop_reason().map(HandlerError::from);
             let killed = || HandlerError::internal("its actor was killed");
             self.call.conclude(Err(stop.unwrap_or_else(killed)));
@@ -184,12 +201,11 @@ async fn supervise(
     if call.runtime.has_reached(Phase::Closed) {
         call.stop(Stop::ShuttingDown);
     }
-    let mut deadline = pin!(async {
-        match call.deadline() {
-            Some(deadline) => tokio::time::sleep_until(deadline.into()).await,
-            None => pending().await,
-        }
-    });
+    // One timer serves twice: for when the reply counts as slow, and then for the deadline.
+    let deadline = call.deadline().map(Instant::from_std);
+    let slow_from = |since: Instant| deadline.into_iter().fold(since + SLOW_AFTER, Instant::min);
+    let mut timer = pin!(tokio::time::sleep_until(slow_from(call.started.into())));
+    let mut is_timer_set = true;
     // A parked call can finish while there is no request to answer.
     let mut held = None;
     let stop = loop {
@@ -197,8 +213,19 @@ async fn supervise(
             biased;
             stop = call.stopped() => break stop,
             result = &mut *work, if held.is_none() => held = Some(result?),
-            () = &mut deadline => call.stop(Stop::TimedOut),
-            () = call.attention.notified() => call.park_if_asking(),
+            () = &mut timer, if is_timer_set => match deadline {
+                Some(deadline) if deadline <= timer.deadline() => call.stop(Stop::TimedOut),
+                _ => {
+                    call.state.lock().reply.as_ref().inspect(|reply| reply.exchange.outbox.begin_stream());
+                    is_timer_set = deadline.inspect(|&at| timer.as_mut().reset(at)).is_some();
+                }
+            },
+            () = call.attention.notified() => {
+                call.park_if_asking();
+                // An answer comes with a new request, whose reply may be slow in its turn.
+                timer.as_mut().reset(slow_from(Instant::now()));
+                is_timer_set = true;
+            }
         }
         if let Some(ending) = held.take_if(|_| !call.is_parked()) {
             call.conclude(ending);

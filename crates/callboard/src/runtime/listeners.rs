@@ -6,13 +6,13 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 
 use callboard_protocol::{ObjectWriter, RequestId, outgoing};
-use dashmap::DashMap;
 use parking_lot::Mutex;
 
 use super::admission::Refusal;
 use super::next_id;
 use super::outbox::{Outbox, Stoppable};
 use super::session::Session;
+use crate::runtime::Registry;
 
 /// More files than anyone has open in an editor.
 pub(crate) const MOST_FOR_ONE_LISTENER: usize = 10_000;
@@ -51,11 +51,11 @@ pub(crate) enum Listener {
 
 #[derive(Default)]
 pub(crate) struct Listeners {
-    by_topic: DashMap<Topic, HashMap<u64, Arc<Listener>>>,
+    by_topic: Registry<Topic, HashMap<u64, Arc<Listener>>>,
     count: AtomicUsize,
     hasher: RandomState,
     /// The open `subscriptions/listen` requests.
-    pub(crate) requests: DashMap<u64, Arc<dyn Stoppable>>,
+    pub(crate) requests: Registry<u64, Arc<dyn Stoppable>>,
 }
 
 impl Listeners {

@@ -32,7 +32,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use callboard_protocol::{CacheHint, Definition, Implementation, Revision};
-use dashmap::DashMap;
 use futures_util::FutureExt;
 use ractor::{Actor, ActorCell, ActorRef};
 
@@ -47,6 +46,9 @@ use listeners::Listeners;
 use pool::Pool;
 use sessions::Sessions;
 
+/// Clients choose no key that is stored in one, so a fast hash is safe.
+pub(crate) type Registry<K, V> = dashmap::DashMap<K, V, foldhash::fast::RandomState>;
+
 /// One running server.
 pub(crate) struct Runtime {
     pub(crate) identity: Identity,
@@ -59,7 +61,7 @@ pub(crate) struct Runtime {
     pub(crate) listeners: Arc<Listeners>,
     pub(crate) pool: Arc<Pool>,
     /// The calls that did not finish in one poll, by id. The others are never seen waiting.
-    pub(crate) waiting: DashMap<u64, Arc<Call>>,
+    pub(crate) waiting: Registry<u64, Arc<Call>>,
     pub(crate) seal: Seal,
     pub(crate) metrics: Metrics,
     /// Tells this process's call ids from those of another, or of an earlier run.
@@ -102,7 +104,7 @@ impl Runtime {
             sessions: Sessions::default(),
             listeners: Arc::default(),
             pool: Arc::new(Pool::new(settings.max_threads)),
-            waiting: DashMap::new(),
+            waiting: Registry::default(),
             seal: Seal::new(random()),
             metrics,
             instance: u64::from_ne_bytes(random()),

@@ -128,12 +128,18 @@ impl Outbox {
         wake_reader(state);
     }
 
-    pub(crate) fn ask_release(&self) {
+    /// Has an HTTP response start now, though there is nothing to say yet.
+    pub(crate) fn begin_stream(&self) {
         let mut state = self.state.lock();
         if self.span == Span::Stream {
-            (state.is_stream, state.release_asked) = (true, true);
+            state.is_stream = true;
             wake_reader(state);
         }
+    }
+
+    pub(crate) fn ask_release(&self) {
+        self.state.lock().release_asked = self.span == Span::Stream;
+        self.begin_stream();
     }
 
     /// Has `work` stopped if the reader goes away before the response.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SupervisionEvent};
 
-use super::execution::ExecutionMessage;
+use super::execution::{ExecutionMessage, Finished};
 use super::pool::{Grow, ThreadPool};
 use super::session_actor::CheckIdle;
 use super::{Phase, Runtime};
@@ -52,7 +52,7 @@ pub(super) fn failed_child(
     event: SupervisionEvent,
 ) -> Option<(ActorCell, ActorKind)> {
     let child = match event {
-        SupervisionEvent::ActorFailed(child, _) => child,
+        SupervisionEvent::ActorFailed(child, cause) if !cause.is::<Finished>() => child,
         // Our actors give no reason when they stop of their own accord.
         SupervisionEvent::ActorTerminated(child, _, Some(_)) => child,
         _ => return None,

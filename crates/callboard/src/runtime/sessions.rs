@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use dashmap::DashMap;
 use parking_lot::Mutex;
 use ractor::ActorId;
 
@@ -12,15 +11,16 @@ use super::admission::Refusal;
 use super::ending::Stop;
 use super::session::{Session, Standing, Transport};
 use super::{Runtime, random};
+use crate::runtime::Registry;
 
 /// A client sends its next message within moments of `initialize`, or it has gone.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
 pub(crate) struct Sessions {
-    by_id: DashMap<u128, Arc<Session>>,
+    by_id: Registry<u128, Arc<Session>>,
     /// The sessions that have an actor, by its id.
-    pub(crate) awake: DashMap<ActorId, Arc<Session>>,
+    pub(crate) awake: Registry<ActorId, Arc<Session>>,
     census: Mutex<Census>,
 }
 

@@ -82,19 +82,14 @@ impl Rules {
     pub(crate) fn read(&self, json: &str, conversion: Conversion) -> (JsonObject, Problems) {
         let mut unreadable = Problems::default();
         let mut members = JsonObject::new();
+        let is_object = for_each_member(json, |name, raw| match serde_json::from_str(raw.get()) {
+            Ok(value) => drop(members.insert(name.into(), value)),
+            Err(_) if self.root.property(name).is_none() => {}
+            Err(error) => unreadable.add_rejection(&Path::Key(&Path::Root, name), &error),
+        });
+        // What is not an object may be one spelled in a string.
         let mut value =
-            match for_each_member(json, |name, raw| match serde_json::from_str(raw.get()) {
-                Ok(value) => drop(members.insert(name.into(), value)),
-                Err(_) if self.root.property(name).is_none() => {}
-                Err(error) => {
-                    unreadable
-                        .add(&Path::Key(&Path::Root, name), || format!("cannot be read: {error}"));
-                }
-            }) {
-                Ok(()) => Value::Object(members),
-                // Not an object, though it may be one spelled in a string.
-                Err(_) => serde_json::from_str(json).unwrap_or_default(),
-            };
+            if is_object { members.into() } else { serde_json::from_str(json).unwrap_or_default() };
         let problems = match unreadable.into_result() {
             Ok(()) => self.check(&mut value, conversion, json.len()),
             Err(unreadable) => unreadable,

@@ -75,7 +75,7 @@ type ByKind = [Counter; ActorKind::LABELS.len()];
 
 /// One server's metrics. The recorder is its own, so it needs nothing global.
 pub(crate) struct Metrics {
-    pub(crate) registry: Registry,
+    pub(crate) series: Series,
     starts: ByKind,
     failures: ByKind,
     restarts: ByKind,
@@ -98,13 +98,13 @@ pub(crate) struct ToolMetrics {
 
 impl Metrics {
     pub(crate) fn new() -> Self {
-        let registry = Registry::new();
+        let series = Series::new();
         let by_kind = |name, help| {
-            ActorKind::LABELS.map(|kind| registry.counter(name, help, &[("kind", kind)]))
+            ActorKind::LABELS.map(|kind| series.counter(name, help, &[("kind", kind)]))
         };
         let refusals = Refusal::ALL.map(|refusal| refusal.words().0).map(|reason| {
             let help = "Requests refused before any work began.";
-            (reason, registry.counter("callboard_refusals_total", help, &[("reason", reason)]))
+            (reason, series.counter("callboard_refusals_total", help, &[("reason", reason)]))
         });
         Self {
             starts: by_kind("callboard_actor_starts_total", "Actors started."),
@@ -114,65 +114,65 @@ impl Metrics {
             ),
             restarts: by_kind("callboard_actor_restarts_total", "Actors replaced after a failure."),
             sessions: ["stdio", "http", "listen"].map(|transport| {
-                registry.gauge(
+                series.gauge(
                     "mcp_sessions",
                     "Open sessions, awake or asleep.",
                     &[("transport", transport)],
                 )
             }),
             refusals: refusals.into(),
-            notices_dropped: registry.counter(
+            notices_dropped: series.counter(
                 "callboard_notifications_dropped_total",
                 "Progress and log messages that a client was too slow for, or could not take.",
                 &[],
             ),
-            stalled_clients: registry.counter(
+            stalled_clients: series.counter(
                 "callboard_stalled_connections_total",
                 "Connections dropped because the client stopped sending or reading.",
                 &[],
             ),
-            registry,
+            series,
         }
     }
 
     pub(crate) fn tool(&self, name: &str) -> ToolMetrics {
-        let (registry, tool) = (&self.registry, &[("tool", name)]);
+        let (series, tool) = (&self.series, &[("tool", name)]);
         ToolMetrics {
             calls: Outcome::LABELS.map(|outcome| {
                 let labels = [("tool", name), ("outcome", outcome)];
-                registry.counter("mcp_tool_calls_total", "Tool calls, by how they ended.", &labels)
+                series.counter("mcp_tool_calls_total", "Tool calls, by how they ended.", &labels)
             }),
-            duration: registry.histogram(
+            duration: series.histogram(
                 "mcp_tool_duration_seconds",
                 "Time from a call to its outcome.",
                 tool,
             ),
-            queue_wait: registry.histogram(
+            queue_wait: series.histogram(
                 "mcp_tool_queue_wait_seconds",
                 "Time that a call waited for its turn.",
                 tool,
             ),
-            input_tokens: registry.histogram(
+            input_tokens: series.histogram(
                 "mcp_tool_input_tokens",
                 "Tokens in a call's arguments.",
                 tool,
             ),
-            output_tokens: registry.histogram(
+            output_tokens: series.histogram(
                 "mcp_tool_output_tokens",
                 "Tokens that the model reads in a result.",
                 tool,
             ),
-            definition_tokens: registry.gauge(
+            definition_tokens: series.gauge(
                 "mcp_tool_definition_tokens",
                 "Tokens in a tool's definition.",
                 tool,
             ),
-            in_flight: registry.gauge(
+            in_flight: series.gauge(
                 "mcp_tool_in_flight",
                 "Calls admitted and not yet answered.",
                 tool,
             ),
-            loop_blocks: registry.counter(
+            loop_blocks: series.counter(
                 "callboard_event_loop_blocks_total",
                 "Times that an async tool held an event-loop thread for over 100 ms.",
                 tool,
@@ -211,9 +211,9 @@ impl ToolMetrics {
 impl Runtime {
     /// Samples the gauges that cost nothing between scrapes, and renders everything.
     pub(crate) fn render_metrics(&self) -> String {
-        let registry = &self.metrics.registry;
+        let series = &self.metrics.series;
         let set = |name, help, labels: &[_], value: usize| {
-            registry.gauge(name, help, labels).set(value as f64)
+            series.gauge(name, help, labels).set(value as f64)
         };
         let pool = self.pool.usage();
         for (state, threads) in [("busy", pool.threads - pool.idle), ("idle", pool.idle)] {
@@ -256,12 +256,12 @@ impl Runtime {
                 );
             }
         }
-        registry.recorder.handle().render()
+        series.recorder.handle().render()
     }
 }
 
 /// Describes and registers series in one step.
-pub(crate) struct Registry {
+pub(crate) struct Series {
     recorder: Arc<PrometheusRecorder>,
 }
 
@@ -275,7 +275,7 @@ macro_rules! register {
     )*};
 }
 
-impl Registry {
+impl Series {
     fn new() -> Self {
         let builder = (PrometheusBuilder::new().set_buckets(&SECONDS)).and_then(|builder| {
             builder.set_buckets_for_metric(Matcher::Suffix("_tokens".into()), &TOKENS)

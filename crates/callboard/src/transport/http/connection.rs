@@ -34,6 +34,7 @@ const SLOWEST_UPLOAD: u64 = 16 << 10;
 /// An idle connection lasts this many client timeouts. With the defaults that is longer than the
 /// 60 s of common proxies, which must be the ones to close first.
 const IDLE_TIMEOUTS: u32 = 4;
+const SMALL_REPLY: usize = 1024;
 const CHECKS_PER_TIMEOUT: u32 = 8;
 /// How long the rest of a refused upload is read, since closing on it would destroy the reply.
 const DISCARD_FOR: Duration = Duration::from_secs(2);
@@ -277,6 +278,12 @@ impl AsyncWrite for Watched<'_> {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
+        // For a small reply, a copy and a plain send cost less than a gathered write.
+        if slices.iter().map(|slice| slice.len()).sum::<usize>() <= SMALL_REPLY {
+            let mut joined = Vec::with_capacity(SMALL_REPLY);
+            slices.iter().for_each(|slice| joined.extend_from_slice(slice));
+            return self.poll_write(cx, &joined);
+        }
         let result = Pin::new(&mut *self.stream).poll_write_vectored(cx, slices);
         self.note_write(result)
     }

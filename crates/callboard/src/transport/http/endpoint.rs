@@ -1,10 +1,7 @@
 //! What POST, GET and DELETE do at the MCP endpoint.
 
 use std::future::poll_fn;
-use std::pin::pin;
 use std::sync::Arc;
-use std::task::Poll;
-use std::time::Duration;
 
 use callboard_protocol::era::Era;
 use callboard_protocol::headers::McpHeaders;
@@ -16,7 +13,7 @@ use http_body::Body;
 
 use super::Endpoint;
 use super::events::EventStream;
-use super::request::{Accepted, check_content_type, mcp_headers, read_body};
+use super::request::{Accepted, Headers, read_body};
 use super::response::{self, HttpBody, Rejection};
 use crate::dispatch;
 use crate::runtime::Phase;
@@ -25,9 +22,6 @@ use crate::runtime::ending::Stop;
 use crate::runtime::outbox::{Opening, Outbox, Span};
 use crate::runtime::reply::Exchange;
 use crate::runtime::session::{Session, Standing, Transport};
-
-/// Proxies give up on a response that shows no sign of life, so a slow one becomes a stream.
-const STREAM_AFTER: Duration = Duration::from_secs(1);
 
 /// A POST that has been dispatched. Dropping it says that the client has gone.
 struct Posted {
@@ -60,14 +54,14 @@ impl Endpoint {
             if !self.runtime.has_reached(Phase::Ready) {
                 Box::pin(self.runtime.reaches(Phase::Ready)).await;
             }
-            let accepted = match self.screen(&head) {
-                Ok(accepted) if head.method == Method::POST => accepted,
-                other => {
-                    let response = other.and_then(|accepted| self.manage(&head, accepted));
-                    return response.unwrap_or_else(Rejection::into_response);
-                }
-            };
-            read_body(&self.runtime, body).await.and_then(|body| self.post(&head, &body, accepted))
+            let headers = Headers::of(&head);
+            if let Err(rejection) = self.screen(&head, &headers) {
+                return rejection.into_response();
+            }
+            if head.method != Method::POST {
+                return self.manage(&head, &headers).unwrap_or_else(Rejection::into_response);
+            }
+            read_body(&self.runtime, body).await.and_then(|body| self.post(&headers, &body))
         };
         match posted {
             Ok(posted) => self.answer(posted).await,
@@ -75,24 +69,25 @@ impl Endpoint {
         }
     }
 
-    fn screen(&self, head: &Parts) -> Result<Accepted, Rejection> {
+    fn screen(&self, head: &Parts, headers: &Headers<'_>) -> Result<(), Rejection> {
         self.guard.check(head).map_err(|refusal| Rejection::new(StatusCode::FORBIDDEN, refusal))?;
         if self.runtime.has_reached(Phase::Closed) {
             return Err(self.unavailable(Refusal::ShuttingDown));
         }
-        let accepted = Accepted::of(&head.headers);
         if head.method == Method::POST {
-            check_content_type(&head.headers)?;
-            if !accepted.json && !accepted.events {
+            if let Some(why) = headers.unreadable {
+                return Err(Rejection::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, why));
+            }
+            if !headers.accepted.json && !headers.accepted.events {
                 let message = "`Accept` must allow application/json or text/event-stream";
                 return Err(Rejection::new(StatusCode::NOT_ACCEPTABLE, message));
             }
         }
-        Ok(accepted)
+        Ok(())
     }
 
-    fn post(&self, head: &Parts, body: &[u8], accepted: Accepted) -> Result<Posted, Rejection> {
-        let (runtime, headers) = (&self.runtime, mcp_headers(&head.headers));
+    fn post(&self, headers: &Headers<'_>, body: &[u8]) -> Result<Posted, Rejection> {
+        let (runtime, accepted, headers) = (&self.runtime, headers.accepted, &headers.mcp);
         let outbox = Outbox::new(if accepted.events { Span::Stream } else { Span::ResponseOnly });
         let mut posted = Posted {
             outbox: Some(outbox.clone()),
@@ -105,18 +100,18 @@ impl Endpoint {
             || Era::of_header(headers.protocol_version.as_deref()).map_err(Rejection::bad);
         match Incoming::parse(body).map_err(Rejection::bad)? {
             Incoming::Single(Message::Request(id, request)) => {
-                let era = Era::of(&request, Some(&headers)).map_err(Rejection::bad);
+                let era = Era::of(&request, Some(headers)).map_err(Rejection::bad);
                 let era =
-                    era.and_then(|era| self.prepare(&mut posted, era, &request.method, &headers));
+                    era.and_then(|era| self.prepare(&mut posted, era, &request.method, headers));
                 let era = era.map_err(|rejection| rejection.answering(&id))?;
                 let exchange = Exchange::new(outbox, posted.session.clone());
-                let headers = Some(&headers).filter(|_| era != Era::Legacy);
+                let headers = Some(headers).filter(|_| era != Era::Legacy);
                 dispatch::request(runtime, exchange, (id, &request), era, headers);
             }
             Incoming::Single(message) => {
-                let is_modern = matches!(&message, Message::Notification(it) if it.meta.protocol_version.is_some());
+                let is_modern = matches!(&message, Message::Notification(it) if it.params.meta.protocol_version.is_some());
                 if !is_modern && era_in_header()? == Era::Legacy {
-                    dispatch::one_way(&*self.session_of(&headers)?, &message);
+                    dispatch::one_way(&*self.session_of(headers)?, &message);
                 }
                 outbox.finish();
             }
@@ -124,7 +119,7 @@ impl Endpoint {
                 if era_in_header()? != Era::Legacy || headers.session_id.is_none() {
                     return Err(Rejection::bad(dispatch::no_batches()));
                 }
-                posted.session = Some(self.session_of(&headers)?);
+                posted.session = Some(self.session_of(headers)?);
                 dispatch::batch(runtime, Exchange::new(outbox, posted.session.clone()), &members);
             }
         }
@@ -154,20 +149,7 @@ impl Endpoint {
 
     async fn answer(&self, mut posted: Posted) -> Response<HttpBody> {
         let Some(outbox) = &posted.outbox else { return response::empty(StatusCode::ACCEPTED) };
-        let mut slow = pin!(None);
-        let opening = poll_fn(|cx| match outbox.poll_opening(cx) {
-            Poll::Pending if posted.accepted.events => {
-                if slow.is_none() {
-                    slow.set(Some(tokio::time::sleep(STREAM_AFTER)));
-                }
-                slow.as_mut()
-                    .as_pin_mut()
-                    .map_or(Poll::Pending, |slow| slow.poll(cx))
-                    .map(|()| Opening::Stream)
-            }
-            opening => opening,
-        })
-        .await;
+        let opening = poll_fn(|cx| outbox.poll_opening(cx)).await;
         // From here on the outbox is finished, or a stream looks after it.
         let Some(outbox) = posted.outbox.take() else {
             return response::empty(StatusCode::ACCEPTED);
@@ -207,8 +189,8 @@ impl Endpoint {
     }
 
     /// GET opens or resumes a legacy session's stream, and DELETE ends the session.
-    fn manage(&self, head: &Parts, accepted: Accepted) -> Result<Response<HttpBody>, Rejection> {
-        let headers = mcp_headers(&head.headers);
+    fn manage(&self, head: &Parts, headers: &Headers<'_>) -> Result<Response<HttpBody>, Rejection> {
+        let (accepted, headers) = (headers.accepted, &headers.mcp);
         let era = Era::of_header(headers.protocol_version.as_deref()).map_err(Rejection::bad)?;
         let is_managing = matches!(head.method, Method::GET | Method::DELETE);
         if !is_managing || era != Era::Legacy || headers.session_id.is_none() {
@@ -223,7 +205,7 @@ impl Endpoint {
             };
             return Err(Rejection::new(status, message));
         }
-        let session = self.session_of(&headers)?;
+        let session = self.session_of(headers)?;
         if head.method == Method::DELETE {
             self.runtime.end_session(&session, Stop::SessionEnded);
             return Ok(response::empty(StatusCode::OK));

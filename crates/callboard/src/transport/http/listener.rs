@@ -5,7 +5,6 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use dashmap::DashMap;
 use http::{Request, Response};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
@@ -13,6 +12,7 @@ use tokio::task::AbortHandle;
 
 use super::connection::{self, RequestBody};
 use super::response::HttpBody;
+use crate::runtime::Registry;
 use crate::runtime::admission::Places;
 use crate::runtime::{Phase, Runtime, next_id};
 
@@ -48,7 +48,7 @@ struct Shared {
     runtime: Arc<Runtime>,
     places: Places,
     /// For each connection: what tells it to drain, by being dropped, and what ends it.
-    open: DashMap<u64, (Option<oneshot::Sender<()>>, AbortHandle)>,
+    open: Registry<u64, (Option<oneshot::Sender<()>>, AbortHandle)>,
 }
 
 impl Listener {
@@ -64,7 +64,8 @@ impl Listener {
         Serving: Future<Output = Response<HttpBody>> + Send + 'static,
     {
         let places = Places::new(max_connections);
-        let shared = Arc::new(Shared { runtime: runtime.clone(), places, open: DashMap::new() });
+        let shared =
+            Arc::new(Shared { runtime: runtime.clone(), places, open: Registry::default() });
         let accepting =
             tokio::spawn(shared.clone().accept(socket, drains_at, serve)).abort_handle();
         Self { shared, accepting }

@@ -7,12 +7,12 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use dashmap::DashMap;
 use http::StatusCode;
 use parking_lot::Mutex;
 
 use super::events::{EventStream, write_event};
 use super::response::Rejection;
+use crate::runtime::Registry;
 use crate::runtime::budget::{self, Charge};
 use crate::runtime::outbox::{Outbox, Taken, messages};
 use crate::runtime::session::{Session, Standing};
@@ -29,7 +29,7 @@ const RECONNECT_AFTER_MS: u32 = 1000;
 
 #[derive(Default)]
 pub(crate) struct Replays {
-    by_id: DashMap<u64, Arc<Replay>>,
+    by_id: Registry<u64, Arc<Replay>>,
     /// The ids and sizes of delivered streams, oldest first, and their total size.
     delivered: Mutex<(VecDeque<(u64, usize)>, usize)>,
 }

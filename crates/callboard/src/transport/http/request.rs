@@ -7,7 +7,8 @@ use std::pin::Pin;
 use bytes::{Buf, BufMut, Bytes};
 use callboard_protocol::headers::McpHeaders;
 use http::header::{ACCEPT, CONTENT_ENCODING, CONTENT_TYPE};
-use http::{HeaderMap, StatusCode, Uri};
+use http::request::Parts;
+use http::{StatusCode, Uri};
 use http_body::Body;
 
 use super::response::Rejection;
@@ -25,10 +26,12 @@ pub(crate) fn normal_path(uri: &Uri) -> Cow<'_, str> {
     percent_encoding::percent_decode_str(path).decode_utf8_lossy().to_lowercase().into()
 }
 
-pub(super) fn mcp_headers(headers: &HeaderMap) -> McpHeaders<'_> {
-    let mut found = McpHeaders::default();
-    headers.iter().for_each(|(name, value)| found.add(name.as_str(), value.as_bytes()));
-    found
+/// The headers that the endpoint acts on, read in one pass.
+pub(super) struct Headers<'a> {
+    pub(super) mcp: McpHeaders<'a>,
+    pub(super) accepted: Accepted,
+    /// Why the body is not plain JSON, if a header says so.
+    pub(super) unreadable: Option<&'static str>,
 }
 
 /// The forms of reply that a client takes.
@@ -38,28 +41,53 @@ pub(super) struct Accepted {
     pub(super) events: bool,
 }
 
-impl Accepted {
-    pub(super) fn of(headers: &HeaderMap) -> Self {
-        // For each of the two types: how specific the best matching range is, and its verdict.
-        let mut best = [None::<(u8, bool)>; 2];
-        let mut is_stated = false;
-        let ranges =
-            headers.get_all(ACCEPT).iter().flat_map(|it| it.as_bytes().split(|&b| b == b','));
-        for range in ranges.filter(|range| !range.trim_ascii().is_empty()) {
-            is_stated = true;
-            let mut parts = range.split(|&byte| byte == b';').map(<[u8]>::trim_ascii);
-            let kind = parts.next().unwrap_or_default();
-            let is_taken = !parts.any(is_zero_quality);
-            let types = [["application/json", "application/*"], ["text/event-stream", "text/*"]];
-            for (best, [exact, family]) in best.iter_mut().zip(types) {
-                let names = ["*", "*/*", family, exact];
-                let rank = names.iter().position(|name| kind.eq_ignore_ascii_case(name.as_bytes()));
-                *best = rank.map(|rank| (rank as u8, is_taken)).max(*best);
+impl<'a> Headers<'a> {
+    pub(super) fn of(head: &'a Parts) -> Self {
+        let (mut mcp, mut ranges, mut unreadable) =
+            (McpHeaders::default(), Ranges::default(), None);
+        for (name, value) in &head.headers {
+            let value = value.as_bytes();
+            match *name {
+                ACCEPT => value.split(|&byte| byte == b',').for_each(|range| ranges.add(range)),
+                CONTENT_TYPE if !is_json(value) => {
+                    unreadable = Some("The Content-Type must be application/json")
+                }
+                CONTENT_ENCODING if is_compressed(value) => {
+                    unreadable = Some("The body must not be compressed: send no Content-Encoding");
+                }
+                _ => mcp.add(name.as_str(), value),
             }
         }
-        let [json, events] = best.map(|best| best.map_or(!is_stated, |(_, is_taken)| is_taken));
-        Self { json, events }
+        let [json, events] =
+            ranges.best.map(|best| best.map_or(!ranges.is_stated, |(_, is_taken)| is_taken));
+        Self { mcp, accepted: Accepted { json, events }, unreadable }
     }
+}
+
+/// What `Accept` has said so far of JSON and of event streams.
+#[derive(Default)]
+struct Ranges {
+    /// For each: how specific the best matching range is, and its verdict.
+    best: [Option<(usize, bool)>; 2],
+    is_stated: bool,
+}
+
+impl Ranges {
+    fn add(&mut self, range: &[u8]) {
+        let mut parts = range.split(|&byte| byte == b';').map(<[u8]>::trim_ascii);
+        let kind = parts.next().unwrap_or_default();
+        self.is_stated |= !kind.is_empty();
+        let is_taken = !parts.any(is_zero_quality);
+        let types = [["application/json", "application/*"], ["text/event-stream", "text/*"]];
+        for (best, [exact, family]) in self.best.iter_mut().zip(types) {
+            let rank = ["*", "*/*", family, exact].iter().position(|name| is(kind, name));
+            *best = rank.map(|rank| (rank, is_taken)).max(*best);
+        }
+    }
+}
+
+fn is(token: &[u8], name: &str) -> bool {
+    token.eq_ignore_ascii_case(name.as_bytes())
 }
 
 fn is_zero_quality(parameter: &[u8]) -> bool {
@@ -67,27 +95,18 @@ fn is_zero_quality(parameter: &[u8]) -> bool {
 }
 
 /// A body with no stated type is given the benefit of the doubt.
-pub(super) fn check_content_type(headers: &HeaderMap) -> Result<(), Rejection> {
-    let refuse = |message| Rejection::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message);
-    if let Some(stated) = headers.get(CONTENT_TYPE) {
-        let kind = stated.as_bytes().split(|byte| b";,".contains(byte)).next();
-        let kind = kind.unwrap_or_default().trim_ascii();
-        let is_json = kind.is_empty()
-            || kind.eq_ignore_ascii_case(b"application/json")
-            || kind.to_ascii_lowercase().ends_with(b"+json");
-        if !is_json {
-            return Err(refuse("The Content-Type must be application/json"));
-        }
-    }
-    match headers
-        .get(CONTENT_ENCODING)
-        .map(|coding| coding.as_bytes().to_ascii_lowercase())
-        .as_deref()
-    {
-        // Some clients put the character set here.
-        None | Some(b"" | b"identity" | b"utf-8") => Ok(()),
-        Some(_) => Err(refuse("The body must not be compressed: send no Content-Encoding")),
-    }
+fn is_json(content_type: &[u8]) -> bool {
+    let kind = content_type
+        .split(|byte| matches!(byte, b';' | b','))
+        .next()
+        .unwrap_or_default()
+        .trim_ascii();
+    kind.is_empty() || is(kind, "application/json") || kind.to_ascii_lowercase().ends_with(b"+json")
+}
+
+/// Some clients put the character set in `Content-Encoding`.
+fn is_compressed(coding: &[u8]) -> bool {
+    !["", "identity", "utf-8"].iter().any(|harmless| is(coding, harmless))
 }
 
 /// Reads a whole body, within the limits on one message and on all that the server holds.
