@@ -56,6 +56,11 @@ impl<'a> McpHeaders<'a> {
     ) -> Result<(), RpcError> {
         for mirror in mirrors {
             let label = format!("Mcp-Param-{}", mirror.header);
+            // The server would convert such a string, and so act on a value that no header shows.
+            if mirror.is_inside_string(arguments) {
+                let message = format!("{label} mirrors a member of an object, not of a string");
+                return Err(mismatch(message));
+            }
             let mut sent = None;
             for (name, value) in &self.params {
                 if name.eq_ignore_ascii_case(&mirror.header) {
@@ -141,6 +146,14 @@ impl Mirror {
 
     fn find<'a>(&self, arguments: Option<Raw<'a>>) -> Option<Raw<'a>> {
         self.path.iter().try_fold(arguments?, |object, name| object.member(name))
+    }
+
+    /// Whether an object on the way to the argument was sent as JSON in a string.
+    fn is_inside_string(&self, arguments: Option<Raw<'_>>) -> bool {
+        let mut names = self.path.iter();
+        std::iter::successors(arguments, |object| object.member(names.next()?))
+            .take(self.path.len())
+            .any(|object| object.text().is_some_and(|text| text.trim_start().starts_with('{')))
     }
 }
 
