@@ -2,6 +2,8 @@
 
 mod support;
 
+mod arguments;
+mod authoring;
 mod embedding;
 mod flags;
 mod guards;
@@ -10,5 +12,7 @@ mod http;
 mod listening;
 mod malformed;
 mod metrics;
+mod protocol;
+mod questions;
 mod sessions;
 mod stdio;
