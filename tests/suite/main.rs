@@ -12,6 +12,7 @@ mod http;
 mod listening;
 mod malformed;
 mod metrics;
+mod official_client;
 mod protocol;
 mod questions;
 mod sessions;
