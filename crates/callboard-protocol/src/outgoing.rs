@@ -105,11 +105,15 @@ fn message(members: impl FnOnce(&mut ObjectWriter<'_>)) -> Vec<u8> {
         message.raw("jsonrpc", "\"2.0\"");
         members(message);
     });
-    // Raw JSON may be indented. A line break in JSON is only ever white space.
-    let mut from = 0;
-    while let Some(offset) = memchr::memchr2(b'\n', b'\r', &out[from..]) {
-        from += offset;
-        out[from] = b' ';
-    }
+    unindent(&mut out);
     out
+}
+
+/// Puts JSON on one line. Raw parts may be indented, and a line break is only ever white space.
+pub fn unindent(json: &mut [u8]) {
+    let mut from = 0;
+    while let Some(offset) = memchr::memchr2(b'\n', b'\r', &json[from..]) {
+        from += offset;
+        json[from] = b' ';
+    }
 }

@@ -19,8 +19,10 @@
 #![warn(missing_docs)]
 
 mod authoring;
+mod children;
 mod dispatch;
 mod hosting;
+mod isolation;
 mod os;
 mod questions;
 mod runtime;
@@ -79,8 +81,10 @@ pub use callboard_protocol::{
     JsonObject, LogLevel, PromptMessage, ResourceBody, ResourceContents, ResourceDefinition,
     Revision, Role, RpcError, ToolAnnotations, ToolDefinition, ToolResult,
 };
+pub use children::Child;
 pub use hosting::ServeError;
 pub use hosting::running::Running;
+pub use isolation::worker_entry;
 pub use questions::elicit::{Answer, Form, OpenUrl};
 pub use questions::sample::{Sample, Sampled};
 pub use questions::{ListRoots, Question, RawQuestion, Root};
@@ -99,6 +103,7 @@ pub mod prelude {
     pub use std::process::ExitCode;
 
     pub use serde_json::{Value, json};
+    pub use tokio::process::Command;
 
     pub use crate::{
         Answer, Content, Context, Form, Json, Progress, PromptError, PromptMessage, ResourceError,

@@ -2,11 +2,16 @@
 
 mod faults;
 mod plain;
+mod processes;
 #[path = "../../../examples/unit-converter/src/units.rs"]
 mod units;
 
 use callboard::prelude::*;
 
 fn main() -> ExitCode {
-    Server::new("workbench").merge(plain::server()).merge(faults::server()).run()
+    Server::new("workbench")
+        .merge(plain::server())
+        .merge(faults::server())
+        .merge(processes::server())
+        .run()
 }

@@ -81,6 +81,7 @@ impl Common {
             conversion: if is_strict { Conversion::Strict } else { Conversion::Lossless },
             completers: self.input.completers,
             scope: scope.clone(),
+            states: self.input.states.into_iter().map(|(kind, _)| kind).collect(),
             stuck: 0.into(),
             body,
         })

@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 
 use crate::questions::Question;
 use crate::runtime::call::{Call, Purpose};
+use crate::runtime::relay::Notice;
 use crate::{Answer, Form, HandlerError, ServerHandle, State};
 
 /// The call that a handler is serving. A parameter of this type is not an argument.
@@ -33,14 +34,14 @@ impl Context {
     /// Reports progress, if the client asked for that. A report that is no further on than the
     /// last is dropped, as the protocol demands.
     pub fn report(&self, progress: Progress) {
-        self.call.report(&progress);
+        self.call.tell(Notice::Progress(progress));
     }
 
     /// Sends a log message to the client, if it asked for this level. The server's own log is
     /// written with `tracing`.
     pub fn log(&self, level: LogLevel, data: impl Serialize) {
         if let Ok(data) = serde_json::to_value(data) {
-            self.call.log(level, &data);
+            self.call.tell(Notice::Log(level, data));
         }
     }
 
@@ -102,17 +103,12 @@ impl Context {
 
     /// The name and version that the client gave. Nothing vouches for them.
     pub fn client_info(&self) -> Option<Implementation> {
-        let Some(session) = self.call.legacy_session() else {
-            return serde_json::from_str(self.call.meta().client_info?.get()).ok();
-        };
-        let (name, version) = session.client()?.info?;
-        Some(Implementation { name: name.into(), version: version.into(), ..Default::default() })
+        self.call.client_info()
     }
 
     /// The request's `_meta`.
     pub fn meta(&self) -> JsonObject {
-        let meta = callboard_protocol::incoming::meta_in(&self.call.input.message);
-        meta.and_then(|meta| serde_json::from_str(meta.get()).ok()).unwrap_or_default()
+        self.call.whole_meta()
     }
 
     /// The URI being read, in a resource's handler.

@@ -69,6 +69,7 @@ impl ServerHandle {
     /// Tells the clients that subscribed to `uri` that it has changed.
     pub fn resource_updated(&self, uri: &str) {
         self.runtime.listeners.resource_updated(uri);
+        self.runtime.isolation.note_resource_updated(uri);
     }
 
     /// Shared state, if the server has some of this type.

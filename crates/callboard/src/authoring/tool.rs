@@ -12,6 +12,7 @@ use super::common::{Common, Executor, common_options};
 use super::error::DefinitionError;
 use super::output::ToolOutput;
 use super::signature::{Input, ParameterList, Signature};
+use crate::isolation::pool::Workers;
 use crate::runtime::Runtime;
 use crate::runtime::entry::{Body, Entry, ToolBody};
 use crate::runtime::scope::Scope;
@@ -23,6 +24,8 @@ use crate::{Context, HandlerError, Middleware, ToolCall, ToolHandler};
 const LONG_NAME: usize = 48;
 /// Codex strips the descriptions from a larger schema.
 const LARGE_SCHEMA: usize = 5000;
+/// Each is a process with its own copy of the state. A machine with more cores gets one for each.
+const WORKERS_FOR_ONE_TOOL: usize = 8;
 
 /// A tool, made by [`#[tool]`](macro@crate::tool) or at run time. Each of the attribute's options
 /// is the method of the same name.
@@ -33,6 +36,8 @@ pub struct Tool {
     output: OutputSchema,
     is_structured: bool,
     middleware: Vec<Arc<dyn Middleware>>,
+    is_isolated: bool,
+    memory_limit: Option<u64>,
 }
 
 enum OutputSchema {
@@ -149,6 +154,8 @@ impl Tool {
             output: OutputSchema::Derived(output),
             is_structured: true,
             middleware: Vec::new(),
+            is_isolated: false,
+            memory_limit: None,
         }
     }
 
@@ -179,6 +186,22 @@ impl Tool {
         self
     }
 
+    /// Runs the tool in worker processes, so that a segfault, an abort or an endless loop fails
+    /// one call and nothing else. A program that does not use [`Server::run`](crate::Server::run)
+    /// must call [`worker_entry`](crate::worker_entry).
+    #[must_use]
+    pub fn isolated(mut self, is_isolated: bool) -> Self {
+        self.is_isolated = is_isolated;
+        self
+    }
+
+    /// Kills an isolated tool's worker when its resident memory passes this many bytes.
+    #[must_use]
+    pub fn memory_limit(mut self, bytes: u64) -> Self {
+        self.memory_limit = Some(bytes);
+        self
+    }
+
     pub(crate) fn register(
         self,
         runtime: &Runtime,
@@ -186,6 +209,20 @@ impl Tool {
     ) -> Result<Entry, DefinitionError> {
         self.common.register("tool", (runtime, scope), |common| {
             check_name(&common.name)?;
+            if self.memory_limit.is_some() && !self.is_isolated {
+                return Err("`memory_limit` needs `isolated`".into());
+            }
+            let mut middleware: Vec<_> =
+                scope.middleware.iter().cloned().chain(self.middleware).collect();
+            let mut workers = None;
+            if runtime.isolation.is_worker() {
+                // The server has already run the middleware, and sends one call at a time.
+                (common.max_concurrency, middleware) = (Some(1), Vec::new());
+            } else if self.is_isolated {
+                let cores = std::thread::available_parallelism().map_or(1, usize::from);
+                common.max_concurrency.get_or_insert(cores.max(WORKERS_FOR_ONE_TOOL));
+                workers = Workers::for_tool(runtime, &common.name)?;
+            }
             let input_schema = std::mem::take(&mut common.input.schema);
             let (output_schema, output_rules) =
                 if self.is_structured { self.output.compile()? } else { (None, None) };
@@ -214,8 +251,10 @@ impl Tool {
                 .set(tokens::estimate(&definition.to_json(Revision::MODERN)) as f64);
             Ok(Body::Tool(Box::new(ToolBody {
                 definition,
-                handler: self.handler,
-                middleware: scope.middleware.iter().cloned().chain(self.middleware).collect(),
+                handler: workers.clone().map_or(self.handler, |workers| Box::new(workers)),
+                middleware,
+                workers,
+                memory_limit: self.memory_limit,
                 mirrors,
                 is_structured: self.is_structured,
                 output_rules,

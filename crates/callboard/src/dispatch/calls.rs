@@ -185,8 +185,8 @@ fn start(
         Err(error) => return reply.error(&error),
     };
     let revision = reply.revision;
-    let input = Input { revision, purpose, arguments, message: request.text.into() };
-    let call = Call::new(runtime.clone(), entry, reply.exchange.session.clone(), input);
+    let input = Input { revision, purpose, arguments, message: request.text.into(), relayed: None };
+    let call = Arc::new(Call::new(runtime.clone(), entry, reply.exchange.session.clone(), input));
     match if revision.is_modern() { call.read_round(&request.params) } else { Ok(Round::Start) } {
         Ok(Round::Start) => execution::launch(call, reply),
         Ok(Round::Resume(parked)) => parked.resume(reply),

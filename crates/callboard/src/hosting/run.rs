@@ -4,6 +4,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use super::ServeError;
+use crate::isolation::{self, Isolation};
 use crate::telemetry::logs;
 use crate::{Server, os};
 
@@ -25,6 +26,9 @@ impl Server {
             .args(self.settings.flags())
             .args_override_self(true);
         self.settings.apply(&mut command.get_matches());
+        if let Some(tool) = isolation::enter() {
+            isolation::worker::serve(self, &tool);
+        }
 
         let name = self.identity.implementation.name.clone();
         let log = logs::install(&self.settings);
@@ -57,7 +61,7 @@ impl Server {
         let mut signals = os::Signals::listen()?;
         // Before the lifespans run, since they may print.
         let stdio = self.settings.http.is_none().then(os::take_stdio).transpose()?;
-        let mut running = self.prepare().await?;
+        let mut running = self.prepare(Isolation::InWorkers).await?;
         let opened = tokio::select! {
             opened = running.open_state() => Some(opened),
             () = signals.next() => None,

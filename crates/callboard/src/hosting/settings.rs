@@ -50,6 +50,14 @@ macro_rules! settings {
     };
 }
 
+impl Settings {
+    /// For a worker or a test: it listens on nothing, and stops as soon as it is let go.
+    pub(crate) fn make_private(&mut self) {
+        (self.http, self.admin) = (None, None);
+        (self.shutdown_delay, self.drain_timeout) = Default::default();
+    }
+}
+
 const fn seconds(count: u64) -> Duration {
     Duration::from_secs(count)
 }

@@ -59,8 +59,16 @@ impl Running {
             stdio.close(patience.max(LAST_WRITES)).await;
         }
         self.background.abort_all();
-        runtime.tear_down();
+        runtime.catalog.workers().iter().for_each(|workers| workers.dismiss());
+        // The state goes first, since it may hold Workers.
         self.clean_up().await;
+        let children_gone = async {
+            while !runtime.groups.is_empty() {
+                sleep(LOOK_EVERY).await;
+            }
+        };
+        let _ = timeout(settings.cancel_grace, children_gone).await;
+        runtime.tear_down();
         runtime.failure().map_or(Ok(()), |reason| Err(ServeError::Failed(reason.into())))
     }
 
@@ -101,7 +109,7 @@ impl Running {
             let mut background = background;
             background.shutdown().await;
             for part in parts {
-                for hook in part.on_shutdown.into_iter().rev() {
+                for hook in part.stages.into_inner().on_shutdown.into_iter().rev() {
                     let _ = tokio::spawn(hook(part.handle.clone())).await;
                 }
                 let _ = tokio::task::spawn_blocking(move || part.handle.scope.clear()).await;
@@ -128,6 +136,7 @@ impl Runtime {
         self.close_streams();
         self.waiting_calls().iter().for_each(|call| call.stop(Stop::ShuttingDown));
         self.kill_router();
+        self.kill_groups();
         self.sessions
             .all()
             .iter()

@@ -6,12 +6,15 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
 use super::ServeError;
 use super::running::Running;
 use crate::authoring::server::{Contents, Hook, StateSource};
+use crate::isolation::Isolation;
+use crate::runtime::entry::Entry;
 use crate::runtime::scope::Scope;
 use crate::runtime::{Phase, Runtime, router, watchdog};
 use crate::telemetry::admin::Admin;
@@ -29,6 +32,11 @@ const EXPIRE_SESSIONS_EVERY: Duration = Duration::from_secs(60);
 /// One of the servers in a composition, registered but with no state yet.
 pub(super) struct Part {
     pub(super) handle: ServerHandle,
+    /// Never locked. The mutex only lets a [`Running`] be shared between threads.
+    pub(super) stages: Mutex<Stages>,
+}
+
+pub(super) struct Stages {
     states: Vec<StateSource>,
     on_start: Vec<Hook>,
     pub(super) on_shutdown: Vec<Hook>,
@@ -39,7 +47,11 @@ impl Server {
     /// the [`http`](Self::http) and [`admin`](Self::admin) addresses if they are set. Flags,
     /// variables, signals, logging and stdio are left to you.
     pub async fn start(self) -> Result<Running, ServeError> {
-        let mut running = self.prepare().await?;
+        self.start_with(Isolation::InWorkers).await
+    }
+
+    pub(crate) async fn start_with(self, isolation: Isolation) -> Result<Running, ServeError> {
+        let mut running = self.prepare(isolation).await?;
         match running.open_state().await {
             Ok(()) => Ok(running),
             Err(error) => running.shutdown().await.and(Err(error)),
@@ -47,14 +59,16 @@ impl Server {
     }
 
     /// Does all but run the lifespans, so that health checks answer while they do.
-    pub(super) async fn prepare(self) -> Result<Running, ServeError> {
+    pub(crate) async fn prepare(self, isolation: Isolation) -> Result<Running, ServeError> {
         self.settings.check().map_err(ServeError::Setting)?;
-        let runtime = Runtime::new(self.identity, self.settings);
+        let runtime = Runtime::new(self.identity, self.settings, isolation);
         let mut running = Running::new(runtime.clone());
         register(&runtime, self.contents, None, &mut running.parts)?;
         router::start(&runtime).await.map_err(|error| ServeError::Failed(error.to_string()))?;
-        watchdog::start(&runtime)?;
-        running.background.spawn(keep_house(runtime, running.replays.clone()));
+        if !runtime.isolation.is_worker() {
+            watchdog::start(&runtime)?;
+        }
+        running.background.spawn(keep_house(running.handle(), running.replays.clone()));
         running.listen().await?;
         Ok(running)
     }
@@ -98,7 +112,8 @@ fn register(
     contents.resources.into_iter().try_for_each(|resource| handle.add_resource(resource))?;
     contents.prompts.into_iter().try_for_each(|prompt| handle.add_prompt(prompt))?;
     let on_shutdown = contents.on_shutdown.into_iter().map(|(.., hook)| hook).collect();
-    parts.push(Part { handle, states: contents.states, on_start: contents.on_start, on_shutdown });
+    let stages = Stages { states: contents.states, on_start: contents.on_start, on_shutdown };
+    parts.push(Part { handle, stages: stages.into() });
     contents.mounted.into_iter().try_for_each(|inner| register(runtime, inner, Some(&scope), parts))
 }
 
@@ -115,9 +130,21 @@ impl Running {
         }
     }
 
-    pub(super) async fn open_state(&mut self) -> Result<(), ServeError> {
+    /// A worker builds no state that its tool does not take, and starts no background work.
+    pub(crate) fn keep_only_state_for(&mut self, tool: &Entry) {
         for part in &mut self.parts {
-            for StateSource { kind, name, value } in part.states.drain(..) {
+            let provides = |kind| {
+                tool.scope.provider(kind).is_some_and(|it| std::ptr::eq(it, &*part.handle.scope))
+            };
+            let stages = part.stages.get_mut();
+            stages.states.retain(|state| tool.states.contains(&state.kind) && provides(state.kind));
+            stages.on_start.clear();
+        }
+    }
+
+    pub(crate) async fn open_state(&mut self) -> Result<(), ServeError> {
+        for part in &mut self.parts {
+            for StateSource { kind, name, value } in part.stages.get_mut().states.drain(..) {
                 let value =
                     value.await.map_err(|cause| ServeError::Lifespan { state: name, cause })?;
                 part.handle.scope.values.write().push((kind, value));
@@ -125,7 +152,7 @@ impl Running {
         }
         self.runtime.enter(Phase::Ready);
         for part in &mut self.parts {
-            for task in part.on_start.drain(..) {
+            for task in part.stages.get_mut().on_start.drain(..) {
                 self.background.spawn(task(part.handle.clone()));
             }
         }
@@ -179,13 +206,17 @@ fn bind(address: &str, resolved: SocketAddr) -> Result<(TcpListener, SocketAddr)
     Ok((socket, bound))
 }
 
-async fn keep_house(runtime: Arc<Runtime>, replays: Arc<Replays>) {
+async fn keep_house(server: ServerHandle, replays: Arc<Replays>) {
+    let runtime = &server.runtime;
     let expire_every = (runtime.settings.session_idle / 2).min(EXPIRE_SESSIONS_EVERY);
     let mut since_expiry = Duration::ZERO;
     loop {
         tokio::time::sleep(UPKEEP_EVERY).await;
         runtime.metrics.series.upkeep();
-        replays.expire(&runtime);
+        replays.expire(runtime);
+        if runtime.is_ready() {
+            runtime.catalog.workers().iter().for_each(|workers| workers.tend(&server));
+        }
         since_expiry += UPKEEP_EVERY;
         if since_expiry >= expire_every {
             since_expiry = Duration::ZERO;

@@ -5,8 +5,9 @@ use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{self, Pid, Resource, Rlimit, WaitOptions, getrlimit, setrlimit};
 use tokio::net::unix::pipe;
+use tokio::process::Command;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::{Input, Output};
@@ -14,11 +15,7 @@ use super::{Input, Output};
 /// Moves the protocol to private descriptors that no child inherits. From then on, standard
 /// input is empty and standard output is standard error.
 pub(crate) fn take_stdio() -> io::Result<(Input, Output)> {
-    let input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
-    rustix::stdio::dup2_stdout(io::stderr())?;
-
+    let (input, output) = make_stdio_private()?;
     // Hosts give pipes or sockets, which the event loop can wait on with no thread in between.
     let input: Input = match make_pollable(&input)? {
         true => Box::new(pipe::Receiver::from_file_unchecked(input)?),
@@ -28,6 +25,20 @@ pub(crate) fn take_stdio() -> io::Result<(Input, Output)> {
         true => Box::new(pipe::Sender::from_file_unchecked(output)?),
         false => Box::new(tokio::fs::File::from_std(output)),
     };
+    Ok((input, output))
+}
+
+/// Like [`take_stdio`], with an output that blocks.
+pub(crate) fn take_stdio_as_worker() -> io::Result<(Input, File)> {
+    let (input, output) = make_stdio_private()?;
+    Ok((Box::new(pipe::Receiver::from_file(input)?), output))
+}
+
+fn make_stdio_private() -> io::Result<(File, File)> {
+    let input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    rustix::stdio::dup2_stdout(io::stderr())?;
     Ok((input, output))
 }
 
@@ -70,4 +81,54 @@ impl Signals {
         let [terminate, interrupt] = &mut self.0;
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
     }
+}
+
+/// A command that runs this program under another name.
+pub(crate) fn this_program_as(name: &str) -> io::Result<Command> {
+    // On Linux this is the running binary even after a deploy has replaced its file.
+    let path =
+        if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
+    let mut command = Command::new(path);
+    command.arg0(name);
+    Ok(command)
+}
+
+pub(crate) fn parent_id() -> u32 {
+    std::os::unix::process::parent_id()
+}
+
+pub(crate) fn resident_bytes() -> Option<u64> {
+    memory_stats::memory_stats().map(|stats| stats.physical_mem as u64)
+}
+
+pub(crate) fn in_own_group(command: &mut Command) {
+    command.process_group(0);
+}
+
+pub(crate) fn terminate_group(id: u32) {
+    signal_group(id, process::Signal::TERM);
+    // A stopped process acts on a signal only once it runs.
+    signal_group(id, process::Signal::CONT);
+}
+
+pub(crate) fn kill_group(id: u32) {
+    signal_group(id, process::Signal::KILL);
+}
+
+/// Says whether a group whose leader is gone has members left. As a container's first process,
+/// the server inherits them, so it reaps the dead ones.
+pub(crate) fn reap_group(id: u32) -> bool {
+    group(id).is_some_and(|group| {
+        while let Ok(Some(_)) = process::waitpgid(group, WaitOptions::NOHANG) {}
+        process::test_kill_process_group(group).is_ok()
+    })
+}
+
+fn signal_group(id: u32, signal: process::Signal) {
+    let _ = group(id).map(|group| process::kill_process_group(group, signal));
+}
+
+/// To the system, group 1 would mean every process.
+fn group(id: u32) -> Option<Pid> {
+    Pid::from_raw(id.try_into().ok().filter(|&id| id > 1)?)
 }

@@ -18,6 +18,7 @@ use serde_json::{Value, json};
 
 use crate::HandlerError;
 use crate::runtime::call::Call;
+use crate::runtime::relay::Request;
 
 /// Something to ask the client, with [`Context::ask`](crate::Context::ask) or `#[resolve]`:
 /// a [`Form`](crate::Form), [`OpenUrl`](crate::OpenUrl), [`Sample`](crate::Sample), [`ListRoots`]
@@ -160,6 +161,10 @@ impl Call {
         key: Option<&str>,
     ) -> Result<Value, HandlerError> {
         self.check_capabilities(&[question.needs()?])?;
+        if let Some(relayed) = self.relayed() {
+            let request = Request::Question(question, key.map(Into::into));
+            return self.until_stopped(relayed.relay.clone().request(request)).await?;
+        }
         match (self.legacy_session(), key) {
             (Some(session), _) => self.until_stopped(legacy::ask(self, session, question)).await?,
             (None, Some(key)) => self.resolve(key, question),

@@ -4,10 +4,9 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use callboard_protocol::incoming::{Message, Meta};
-use callboard_protocol::{ClientCapabilities, LogLevel, Raw, Revision, outgoing};
+use callboard_protocol::Revision;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedSemaphorePermit, oneshot};
 
@@ -16,11 +15,12 @@ use super::ending::Stop;
 use super::entry::Entry;
 use super::latch::Latch;
 use super::outbox::Stoppable;
+use super::relay::Relayed;
 use super::reply::Reply;
 use super::session::Session;
 use super::{Runtime, next_id};
 use crate::questions::rounds::Asking;
-use crate::{Completing, HandlerError, Progress};
+use crate::{Completing, HandlerError};
 
 pub(crate) struct Call {
     pub(crate) id: u64,
@@ -29,6 +29,7 @@ pub(crate) struct Call {
     pub(crate) session: Option<Arc<Session>>,
     pub(crate) input: Input,
     pub(crate) started: Instant,
+    timeout: Duration,
     /// Wakes the Execution actor when a question is asked or answered.
     pub(crate) attention: Notify,
     pub(crate) state: Mutex<CallState>,
@@ -43,6 +44,7 @@ pub(crate) struct Input {
     /// The request, which is parsed again for what few calls need.
     pub(crate) message: Box<str>,
     pub(crate) arguments: Arguments,
+    pub(crate) relayed: Option<Box<Relayed>>,
 }
 
 /// A call's arguments: JSON that is not yet checked.
@@ -89,25 +91,35 @@ impl Call {
         entry: Arc<Entry>,
         session: Option<Arc<Session>>,
         input: Input,
-    ) -> Arc<Self> {
-        let size = input.message.len();
-        Arc::new(Self {
+    ) -> Self {
+        Self {
             id: next_id(),
             runtime,
+            timeout: entry.timeout,
             entry,
             session,
-            input,
             started: Instant::now(),
             attention: Notify::new(),
             state: Mutex::default(),
             stop: Latch::default(),
-            _charge: Charge::of(size),
-        })
+            _charge: Charge::of(input.message.len()),
+            input,
+        }
+    }
+
+    /// For a call whose time began elsewhere.
+    pub(crate) fn with_time_left(mut self, left: Duration) -> Self {
+        self.timeout = left;
+        self
+    }
+
+    pub(crate) fn time_left(&self) -> Duration {
+        self.timeout.saturating_sub(self.started.elapsed())
     }
 
     /// When the call times out. `None` if that is too far off to say.
     pub(crate) fn deadline(&self) -> Option<Instant> {
-        self.started.checked_add(self.entry.timeout)
+        self.started.checked_add(self.timeout)
     }
 
     pub(crate) fn stop_reason(&self) -> Option<Stop> {
@@ -124,60 +136,6 @@ impl Call {
             biased;
             stop = self.stopped() => Err(stop),
             output = work => Ok(output),
-        }
-    }
-
-    pub(crate) fn meta(&self) -> Meta<'_> {
-        match Message::parse(&self.input.message) {
-            Ok(Message::Request(_, request)) => request.params.meta,
-            _ => Meta::default(),
-        }
-    }
-
-    /// The session that speaks for the client, which a 2026-07-28 request never has.
-    pub(crate) fn legacy_session(&self) -> Option<&Arc<Session>> {
-        self.session.as_ref().filter(|_| !self.input.revision.is_modern())
-    }
-
-    pub(crate) fn capabilities(&self) -> ClientCapabilities {
-        match self.legacy_session() {
-            Some(session) => session.capabilities(),
-            None => {
-                let declared = self.meta().client_capabilities.map_or("{}", Raw::get);
-                ClientCapabilities::parse(declared, self.input.revision)
-            }
-        }
-    }
-
-    /// Sends progress if the client asked for it. The protocol allows only increases.
-    pub(crate) fn report(&self, progress: &Progress) {
-        let amounts = (progress.done, progress.total.filter(|total| total.is_finite()));
-        let mut state = self.state.lock();
-        if !amounts.0.is_finite() || state.progress.is_some_and(|(last, _)| amounts.0 <= last) {
-            return;
-        }
-        state.progress = Some(amounts);
-        // Sent under the lock, so that no progress can follow the response.
-        if let Some(reply) = &state.reply
-            && let Some(token) = &reply.progress_token
-        {
-            let text = progress.message.as_deref();
-            self.send_notice(reply, outgoing::progress(reply.revision, token, amounts, text));
-        }
-    }
-
-    pub(crate) fn log(&self, level: LogLevel, data: &serde_json::Value) {
-        let of_session = self.legacy_session().map(|session| session.log_level());
-        if let Some(reply) = &self.state.lock().reply
-            && of_session.or(reply.log_level).is_some_and(|wanted| level >= wanted)
-        {
-            self.send_notice(reply, outgoing::log(level, &self.entry.name, data));
-        }
-    }
-
-    fn send_notice(&self, reply: &Reply, message: Vec<u8>) {
-        if !reply.exchange.outbox.send_lossy(message) {
-            self.runtime.metrics.notices_dropped.increment(1);
         }
     }
 

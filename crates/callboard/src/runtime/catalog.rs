@@ -7,6 +7,7 @@ use callboard_protocol::{Definition, Revision, TemplateDefinition};
 use parking_lot::Mutex;
 
 use super::entry::{Body, Entry};
+use crate::isolation::pool::Workers;
 use crate::runtime::Registry;
 
 #[derive(Default)]
@@ -25,6 +26,11 @@ impl Catalog {
             Body::Resource(_) => &self.resources,
             Body::Prompt(_) => &self.prompts,
         }
+    }
+
+    pub(crate) fn workers(&self) -> Vec<Arc<Workers>> {
+        let tools = self.tools.listing();
+        tools.entries.iter().filter_map(|entry| entry.tool()?.workers.clone()).collect()
     }
 
     pub(crate) fn all(&self) -> Vec<Arc<Entry>> {

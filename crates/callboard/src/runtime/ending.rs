@@ -48,6 +48,22 @@ impl Call {
             }
             state.reply.take()
         };
+        if let Some(relayed) = self.relayed() {
+            return relayed.relay.clone().conclude(self, ending);
+        }
+        // Counted first, so that whoever has the answer also finds it in the metrics.
+        let answer = self.account(ending);
+        let Some(reply) = reply else { return };
+        match answer {
+            Answer::Output(output) => self.write(reply, output),
+            Answer::Error(error) => reply.error(&error),
+            Answer::Questions => self.send_unresolved(reply),
+            Answer::Nothing => reply.withhold(),
+        }
+    }
+
+    /// Logs and counts an ending, and gives what the client may be told of it.
+    pub(crate) fn account(&self, ending: Ending) -> Answer {
         let (outcome, answer) = match ending.map_err(HandlerError::into_failure) {
             Ok(Output::Tool(result)) if result.is_error => {
                 (Outcome::ToolError, Answer::Output(Output::Tool(result)))
@@ -55,7 +71,6 @@ impl Call {
             Ok(output) => (Outcome::Ok, Answer::Output(output)),
             Err(failure) => self.explain(failure),
         };
-        // Before the reply, so that whoever has the answer also finds it in the metrics.
         if let Some(tool) = self.entry.tool() {
             tool.metrics.count(outcome);
             tool.metrics.duration.record(self.started.elapsed());
@@ -64,13 +79,7 @@ impl Call {
             }
             tool.metrics.in_flight.decrement(1);
         }
-        let Some(reply) = reply else { return };
-        match answer {
-            Answer::Output(output) => self.write(reply, output),
-            Answer::Error(error) => reply.error(&error),
-            Answer::Questions => self.send_unresolved(reply),
-            Answer::Nothing => reply.withhold(),
-        }
+        answer
     }
 
     /// Decides what the client is told. Only text that was written for it gets there.
@@ -199,7 +208,7 @@ fn interrupted(stop: Stop) -> RpcError {
     RpcError::new(RpcError::INTERRUPTED, format!("The call was interrupted because {cause}"))
 }
 
-enum Answer {
+pub(crate) enum Answer {
     Output(Output),
     Error(RpcError),
     Questions,

@@ -1,5 +1,6 @@
 //! A tool, resource or prompt as the runtime holds it once it is registered.
 
+use std::any::TypeId;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -14,6 +15,7 @@ use serde::de::DeserializeOwned;
 
 use super::admission::Gate;
 use super::scope::Scope;
+use crate::isolation::pool::Workers;
 use crate::schema::{Conversion, Path, Problems, Rules};
 use crate::telemetry::metrics::ToolMetrics;
 use crate::{Completing, Context, HandlerError, Middleware, ToolHandler};
@@ -34,6 +36,8 @@ pub(crate) struct Entry {
     /// By the name of the argument.
     pub(crate) completers: Vec<(String, Completer)>,
     pub(crate) scope: Arc<Scope>,
+    /// The types of state that its parameters take.
+    pub(crate) states: Vec<TypeId>,
     /// Threads still running for calls that are over.
     pub(crate) stuck: AtomicUsize,
     pub(crate) body: Body,
@@ -55,6 +59,8 @@ pub(crate) struct ToolBody {
     /// Present when the output schema promises more than the handler's type does.
     pub(crate) output_rules: Option<Rules>,
     pub(crate) metrics: ToolMetrics,
+    pub(crate) workers: Option<Arc<Workers>>,
+    pub(crate) memory_limit: Option<u64>,
 }
 
 pub(crate) struct ResourceBody {

@@ -37,13 +37,18 @@ pub(crate) fn launch(call: Arc<Call>, mut reply: Reply) {
             return reply.error(&runtime.refuse(refusal));
         }
     };
-    if let Some(tool) = tool {
+    reply.allow_cancel(Arc::downgrade(&call) as _);
+    call.state.lock().reply = Some(reply);
+    start(call, admission);
+}
+
+/// Starts the actor of a call that has been admitted.
+pub(crate) fn start(call: Arc<Call>, admission: Admission) {
+    let runtime = &call.runtime;
+    if let Some(tool) = call.entry.tool() {
         tool.metrics.in_flight.increment(1);
         tool.metrics.input_tokens.record(tokens::estimate(call.input.arguments()) as f64);
     }
-    reply.allow_cancel(Arc::downgrade(&call) as _);
-    call.state.lock().reply = Some(reply);
-
     let mut busy = call.session.as_ref().map(|session| Busy::new(session, runtime));
     let supervisor =
         busy.as_mut().and_then(Busy::take_actor).unwrap_or_else(|| runtime.router().clone());
@@ -64,7 +69,7 @@ struct Execution;
 /// Its message type, by which a supervisor knows an Execution. None is ever sent.
 pub(super) enum ExecutionMessage {}
 
-/// The normal exit of an Execution. Leaving `post_start` with it, rather than asking to stop,
+/// The normal exit of an Execution or a Worker. Leaving `post_start` with it, rather than asking to stop,
 /// spares ractor a message loop that would never see a message, and the supervisor an event.
 #[derive(Debug, thiserror::Error)]
 #[error("finished")]

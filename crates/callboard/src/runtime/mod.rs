@@ -3,7 +3,8 @@
 //! ```text
 //! Router ─┬─ Session ── Execution …
 //!         ├─ Execution (a call with no session)
-//!         └─ ThreadPool
+//!         ├─ ThreadPool
+//!         └─ Worker (a child process)
 //! ```
 //!
 //! Actors supervise and own lifetimes. Requests do not pass through their mailboxes: dispatch
@@ -13,6 +14,7 @@ pub(crate) mod admission;
 pub(crate) mod budget;
 pub(crate) mod call;
 pub(crate) mod catalog;
+mod client;
 pub(crate) mod ending;
 pub(crate) mod entry;
 pub(crate) mod execution;
@@ -20,6 +22,7 @@ pub(crate) mod latch;
 pub(crate) mod listeners;
 pub(crate) mod outbox;
 pub(crate) mod pool;
+pub(crate) mod relay;
 pub(crate) mod reply;
 pub(crate) mod router;
 pub(crate) mod scope;
@@ -27,6 +30,7 @@ pub(crate) mod session;
 pub(crate) mod session_actor;
 pub(crate) mod sessions;
 pub(crate) mod watchdog;
+pub(crate) mod worker;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -36,6 +40,7 @@ use futures_util::FutureExt;
 use ractor::{Actor, ActorCell, ActorRef};
 
 use crate::hosting::settings::Settings;
+use crate::isolation::Isolation;
 use crate::questions::seal::Seal;
 use crate::telemetry::metrics::Metrics;
 use admission::Gate;
@@ -60,6 +65,9 @@ pub(crate) struct Runtime {
     pub(crate) sessions: Sessions,
     pub(crate) listeners: Arc<Listeners>,
     pub(crate) pool: Arc<Pool>,
+    /// The process groups that calls and Workers own.
+    pub(crate) groups: Registry<u32, ()>,
+    pub(crate) isolation: Isolation,
     /// The calls that did not finish in one poll, by id. The others are never seen waiting.
     pub(crate) waiting: Registry<u64, Arc<Call>>,
     pub(crate) seal: Seal,
@@ -94,7 +102,7 @@ pub(crate) enum Phase {
 }
 
 impl Runtime {
-    pub(crate) fn new(identity: Identity, settings: Settings) -> Arc<Self> {
+    pub(crate) fn new(identity: Identity, settings: Settings, isolation: Isolation) -> Arc<Self> {
         let metrics = Metrics::new();
         Arc::new(Self {
             server_info: identity.implementation.to_json(Revision::MODERN),
@@ -104,6 +112,8 @@ impl Runtime {
             sessions: Sessions::default(),
             listeners: Arc::default(),
             pool: Arc::new(Pool::new(settings.max_threads)),
+            groups: Registry::default(),
+            isolation,
             waiting: Registry::default(),
             seal: Seal::new(random()),
             metrics,

@@ -9,6 +9,7 @@ use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SupervisionEvent};
 use super::execution::{ExecutionMessage, Finished};
 use super::pool::{Grow, ThreadPool};
 use super::session_actor::CheckIdle;
+use super::worker::WorkerMessage;
 use super::{Phase, Runtime};
 use crate::telemetry::metrics::ActorKind;
 
@@ -39,6 +40,7 @@ pub(crate) fn kind_of(actor: &ActorCell) -> ActorKind {
         (actor.is_message_type_of::<ExecutionMessage>(), ActorKind::Execution),
         (actor.is_message_type_of::<CheckIdle>(), ActorKind::Session),
         (actor.is_message_type_of::<Grow>(), ActorKind::Pool),
+        (actor.is_message_type_of::<WorkerMessage>(), ActorKind::Worker),
     ];
     kinds
         .into_iter()
@@ -110,7 +112,8 @@ impl Actor for Router {
                     session.recover(runtime);
                 }
             }
-            // A call is never run again, and its guard has answered it.
+            // A call is never run again, and its guard has answered it. A Worker is replaced by
+            // whoever holds its process.
             _ => {}
         }
         Ok(())

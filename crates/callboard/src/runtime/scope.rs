@@ -28,7 +28,11 @@ impl Scope {
     }
 
     pub(crate) fn declares(&self, kind: TypeId) -> bool {
-        self.outwards().any(|scope| scope.declared.contains(&kind))
+        self.provider(kind).is_some()
+    }
+
+    pub(crate) fn provider(&self, kind: TypeId) -> Option<&Self> {
+        self.outwards().find(|scope| scope.declared.contains(&kind))
     }
 
     pub(crate) fn get<T: Send + Sync + 'static>(&self) -> Option<Arc<T>> {

@@ -9,6 +9,7 @@ use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
+use crate::isolation::Isolation;
 use crate::{ServeError, Server, ServerHandle};
 
 /// Turns a test that would hang into one that fails.
@@ -24,9 +25,7 @@ pub(super) struct Link {
 
 impl Link {
     pub(super) fn open(mut server: Server) -> Result<Self, ServeError> {
-        (server.settings.http, server.settings.admin) = (None, None);
-        // A test that leaves a call running should end now, not when the call does.
-        (server.settings.shutdown_delay, server.settings.drain_timeout) = Default::default();
+        server.settings.make_private();
         let event_loop =
             tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
         let (to_server, input) = unbounded_channel();
@@ -82,7 +81,7 @@ async fn serve(
     output: mpsc::Sender<String>,
     report: mpsc::Sender<Result<ServerHandle, ServeError>>,
 ) {
-    let mut running = match server.start().await {
+    let mut running = match server.start_with(Isolation::InProcess).await {
         Ok(running) => running,
         Err(error) => return drop(report.send(Err(error))),
     };

@@ -32,7 +32,8 @@ type Answerer = Box<dyn FnMut(&Value) -> Value>;
 /// A client joined to a server that runs on threads of its own, lifespans included.
 ///
 /// Its methods block, so it suits a plain `#[test]`. Those that do not return a `Result` panic
-/// on a protocol error. Dropping it shuts the server down.
+/// on a protocol error. Dropping it shuts the server down. Isolated tools run in the test's own
+/// process, with no memory limit.
 pub struct TestClient {
     link: Link,
     revision: Revision,

@@ -1,0 +1,94 @@
+//! Child processes. Each leads a process group, and no member of it outlives its owner.
+
+mod owner;
+
+use std::io;
+use std::process::{ExitStatus, Output, Stdio};
+
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::sync::watch;
+
+use crate::{Context, HandlerError};
+pub(crate) use owner::{Ended, start};
+
+/// A process from [`Context::spawn`] or
+/// [`ServerHandle::spawn_worker`](crate::ServerHandle::spawn_worker).
+#[derive(Debug)]
+pub struct Child {
+    /// Its standard input, if that was piped.
+    pub stdin: Option<ChildStdin>,
+    /// Its standard output, if that was piped.
+    pub stdout: Option<ChildStdout>,
+    /// Its standard error, if that was piped.
+    pub stderr: Option<ChildStderr>,
+    id: u32,
+    exit: watch::Receiver<Option<ExitStatus>>,
+    kill: watch::Sender<()>,
+}
+
+impl Child {
+    /// The id of the process, and of its group.
+    pub fn id(&self) -> u32 {
+        self.id
+    }
+
+    /// Closes its input, unless that was taken, and waits for it to exit.
+    pub async fn wait(&mut self) -> io::Result<ExitStatus> {
+        self.stdin = None;
+        let status = self.exit.wait_for(Option::is_some).await.ok().and_then(|status| *status);
+        status.ok_or_else(|| io::Error::other("the process was killed along with its actor"))
+    }
+
+    /// Whether it has exited.
+    pub fn has_exited(&self) -> bool {
+        self.exit.borrow().is_some() || self.exit.has_changed().is_err()
+    }
+
+    /// Kills its whole group, with no time to clean up.
+    pub fn kill(&self) {
+        self.kill.send_replace(());
+    }
+}
+
+impl Context {
+    /// Starts a command in a process group of its own. When the call is over, however it ended,
+    /// what is left of the group gets SIGTERM, and SIGKILL after the server's
+    /// [`cancel_grace`](crate::Server::cancel_grace).
+    pub fn spawn(&self, command: &mut Command) -> Result<Child, HandlerError> {
+        self.check_cancelled()?;
+        let (child, owner) = start(&self.call.runtime, command).map_err(|error| {
+            let program = command.as_std().get_program();
+            HandlerError::internal(format!("cannot start {program:?}: {error}"))
+        })?;
+        let call = self.call.clone();
+        tokio::spawn(owner.keep_until(async move { _ = call.stopped().await }));
+        Ok(child)
+    }
+
+    /// Runs a command as [`spawn`](Self::spawn) does, and gives its status and what it wrote.
+    /// It fails if either stream passes the server's [`max_message`](crate::Server::max_message).
+    pub async fn output(&self, command: &mut Command) -> Result<Output, HandlerError> {
+        let mut child = self.spawn(command.stdout(Stdio::piped()).stderr(Stdio::piped()))?;
+        let limit = self.call.runtime.settings.max_message;
+        let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
+        let exit = async { Ok(child.wait().await?) };
+        let all = tokio::try_join!(exit, read_all(stdout, limit), read_all(stderr, limit));
+        let (status, stdout, stderr) = all.inspect_err(|_| child.kill())?;
+        Ok(Output { status, stdout, stderr })
+    }
+}
+
+async fn read_all(
+    stream: Option<impl AsyncRead + Unpin>,
+    limit: usize,
+) -> Result<Vec<u8>, HandlerError> {
+    let (mut bytes, limit) = (Vec::new(), limit as u64);
+    if let Some(stream) = stream
+        && stream.take(limit.saturating_add(1)).read_to_end(&mut bytes).await? as u64 > limit
+    {
+        let limit = bytesize::ByteSize(limit);
+        return Err(HandlerError::new(format!("a command wrote more than {limit}")));
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,135 @@
+//! Waiting for a process group, and ending it: TERM, a grace, KILL, reap.
+
+use std::future::pending;
+use std::io;
+use std::pin::pin;
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::process::Command;
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+
+use super::Child;
+use crate::os;
+use crate::runtime::Runtime;
+
+/// No event says that a group has emptied. Looking this often also keeps its id from being
+/// signalled after the system has given it to another.
+const LOOK_EVERY: Duration = Duration::from_millis(20);
+/// After SIGKILL, only a process stuck in the kernel or a zombie of another parent takes longer.
+const DYING_TIME: Duration = Duration::from_millis(400);
+
+pub(crate) fn start(runtime: &Arc<Runtime>, command: &mut Command) -> io::Result<(Child, Owner)> {
+    os::in_own_group(command);
+    let mut process = command.kill_on_drop(true).spawn()?;
+    let id = process.id().ok_or_else(|| io::Error::other("the process has no id"))?;
+    let ((report_exit, exit), (kill, killed)) = (watch::channel(None), watch::channel(()));
+    let (stdin, stdout, stderr) =
+        (process.stdin.take(), process.stdout.take(), process.stderr.take());
+    let owner = Owner { group: Group::new(runtime, id), process, exit: report_exit, killed };
+    Ok((Child { stdin, stdout, stderr, id, exit, kill }, owner))
+}
+
+/// Dropping this kills the group.
+pub(crate) struct Owner {
+    group: Group,
+    process: tokio::process::Child,
+    exit: watch::Sender<Option<ExitStatus>>,
+    /// Changes on [`Child::kill`], and closes when the [`Child`] is dropped.
+    killed: watch::Receiver<()>,
+}
+
+/// What came first.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Ended {
+    Exited,
+    Killed,
+    Dismissed,
+}
+
+impl Owner {
+    /// Lets the group run, even without its leader, until `over`.
+    pub(crate) async fn keep_until(self, over: impl Future<Output = ()>) {
+        let mut killed = self.killed.clone();
+        let killed = async {
+            if killed.changed().await.is_err() {
+                pending::<()>().await;
+            }
+        };
+        let ended = async {
+            tokio::select! { () = killed => Ended::Killed, () = over => Ended::Dismissed }
+        };
+        self.keep(ended).await;
+    }
+
+    /// Lets the group run while its leader lives and its [`Child`] is held.
+    pub(crate) async fn keep_while_held(self) -> Ended {
+        let (mut killed, mut exit) = (self.killed.clone(), self.exit.subscribe());
+        let ended = async {
+            tokio::select! {
+                biased;
+                _ = exit.changed() => Ended::Exited,
+                order = killed.changed() => order.map_or(Ended::Dismissed, |()| Ended::Killed),
+            }
+        };
+        self.keep(ended).await
+    }
+
+    async fn keep(mut self, ended: impl Future<Output = Ended>) -> Ended {
+        let (id, grace) = (self.group.id, self.group.runtime.settings.cancel_grace);
+        let mut emptied = pin!(async {
+            self.exit.send_replace(self.process.wait().await.ok());
+            while os::reap_group(id) {
+                sleep(LOOK_EVERY).await;
+            }
+            self.group.is_empty = true;
+        });
+        let ended = tokio::select! {
+            biased;
+            ended = ended => ended,
+            () = &mut emptied => return Ended::Exited,
+        };
+        if ended != Ended::Killed {
+            os::terminate_group(id);
+            if timeout(grace, &mut emptied).await.is_ok() {
+                return ended;
+            }
+        }
+        os::kill_group(id);
+        let _ = timeout(DYING_TIME, emptied).await;
+        ended
+    }
+}
+
+/// A group's place in the registry, from which shutdown kills whatever is left.
+struct Group {
+    runtime: Arc<Runtime>,
+    id: u32,
+    is_empty: bool,
+}
+
+impl Group {
+    fn new(runtime: &Arc<Runtime>, id: u32) -> Self {
+        runtime.groups.insert(id, ());
+        runtime.isolation.note_group(id, true);
+        Self { runtime: runtime.clone(), id, is_empty: false }
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        if !self.is_empty {
+            os::kill_group(self.id);
+        }
+        self.runtime.isolation.note_group(self.id, false);
+        self.runtime.groups.remove(&self.id);
+    }
+}
+
+impl Runtime {
+    pub(crate) fn kill_groups(&self) {
+        self.groups.iter().for_each(|group| os::kill_group(*group.key()));
+    }
+}

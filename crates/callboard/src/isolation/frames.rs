@@ -1,0 +1,52 @@
+//! What a server and its worker say to each other: one line of JSON each. Both are the same
+//! binary, so the format has no version.
+
+use std::time::Duration;
+
+use callboard_protocol::ToolResult;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::authoring::error::Failure;
+use crate::runtime::ending::Stop;
+use crate::runtime::relay::{Brief, Notice, Request};
+
+/// From the server.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Order {
+    Call(Box<Job>),
+    Stop(Stop),
+    /// To the [`Report::Request`] with this number.
+    Answer(u64, Result<Value, Failure>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Job {
+    pub(super) id: u64,
+    pub(super) brief: Brief,
+    pub(super) time_left: Duration,
+}
+
+/// From the worker.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Report {
+    Ready,
+    Notice(Notice),
+    Request(u64, Request),
+    ResourceUpdated(String),
+    Group {
+        id: u32,
+        is_alive: bool,
+    },
+    /// The call is over and has left nothing running.
+    Done(Result<ToolResult, Failure>),
+    /// Why the worker is about to exit.
+    Fatal(String),
+}
+
+pub(super) fn line(frame: &impl Serialize) -> Vec<u8> {
+    let mut line = serde_json::to_vec(frame).expect("frames are plain data");
+    callboard_protocol::outgoing::unindent(&mut line);
+    line.push(b'\n');
+    line
+}

@@ -1,0 +1,107 @@
+//! What a call knows of its client, and what it tells it along the way.
+
+use std::sync::Arc;
+
+use callboard_protocol::incoming::{Message, Meta, meta_in};
+use callboard_protocol::{ClientCapabilities, Implementation, JsonObject, LogLevel, Raw, outgoing};
+
+use super::call::Call;
+use super::relay::Notice;
+use super::reply::Reply;
+use super::session::Session;
+use crate::Progress;
+
+impl Call {
+    fn meta(&self) -> Meta<'_> {
+        match Message::parse(&self.input.message) {
+            Ok(Message::Request(_, request)) => request.params.meta,
+            _ => Meta::default(),
+        }
+    }
+
+    pub(crate) fn whole_meta(&self) -> JsonObject {
+        if let Some(relayed) = self.relayed() {
+            return relayed.brief.meta.clone();
+        }
+        let meta = meta_in(&self.input.message);
+        meta.and_then(|meta| serde_json::from_str(meta.get()).ok()).unwrap_or_default()
+    }
+
+    /// The session that speaks for the client, which a 2026-07-28 request never has.
+    pub(crate) fn legacy_session(&self) -> Option<&Arc<Session>> {
+        self.session.as_ref().filter(|_| !self.input.revision.is_modern())
+    }
+
+    pub(crate) fn capabilities(&self) -> ClientCapabilities {
+        match (self.relayed(), self.legacy_session()) {
+            (Some(relayed), _) => relayed.brief.capabilities,
+            (_, Some(session)) => session.capabilities(),
+            _ => {
+                let declared = self.meta().client_capabilities.map_or("{}", Raw::get);
+                ClientCapabilities::parse(declared, self.input.revision)
+            }
+        }
+    }
+
+    pub(crate) fn client_info(&self) -> Option<Implementation> {
+        match (self.relayed(), self.legacy_session()) {
+            (Some(relayed), _) => relayed.brief.client.clone(),
+            (_, Some(session)) => {
+                let (name, version) = session.client()?.info?;
+                let (name, version) = (name.into(), version.into());
+                Some(Implementation { name, version, ..Default::default() })
+            }
+            _ => serde_json::from_str(self.meta().client_info?.get()).ok(),
+        }
+    }
+
+    pub(crate) fn tell(&self, notice: Notice) {
+        match notice {
+            Notice::Progress(progress) => self.report(progress),
+            Notice::Log(level, data) => self.log(level, data),
+        }
+    }
+
+    /// Sends progress if the client asked for it. The protocol allows only increases.
+    fn report(&self, mut progress: Progress) {
+        if !progress.done.is_finite() {
+            return;
+        }
+        progress.total = progress.total.filter(|total| total.is_finite());
+        let amounts = (progress.done, progress.total);
+        let mut state = self.state.lock();
+        let is_further = state.progress.is_none_or(|(last, _)| amounts.0 > last);
+        if is_further {
+            state.progress = Some(amounts);
+        }
+        if let Some(relayed) = self.relayed() {
+            drop(state);
+            return relayed.relay.tell(Notice::Progress(progress));
+        }
+        // Sent under the lock, so that no progress can follow the response.
+        if let Some(reply) = state.reply.as_ref().filter(|_| is_further)
+            && let Some(token) = &reply.progress_token
+        {
+            let text = progress.message.as_deref();
+            self.send_notice(reply, outgoing::progress(reply.revision, token, amounts, text));
+        }
+    }
+
+    fn log(&self, level: LogLevel, data: serde_json::Value) {
+        if let Some(relayed) = self.relayed() {
+            return relayed.relay.tell(Notice::Log(level, data));
+        }
+        let of_session = self.legacy_session().map(|session| session.log_level());
+        if let Some(reply) = &self.state.lock().reply
+            && of_session.or(reply.log_level).is_some_and(|wanted| level >= wanted)
+        {
+            self.send_notice(reply, outgoing::log(level, &self.entry.name, &data));
+        }
+    }
+
+    fn send_notice(&self, reply: &Reply, message: Vec<u8>) {
+        if !reply.exchange.outbox.send_lossy(message) {
+            self.runtime.metrics.notices_dropped.increment(1);
+        }
+    }
+}
