@@ -21,6 +21,7 @@ CALLS = {
     "test_custom_headers": [{"region": "north"}],
     "json_schema_2020_12_tool": [{"email": "ada@example.com"}],
     "test_reconnection": [],  # The conformance suite resumes it.
+    "spawn_tree": [],
 }
 
 
