@@ -38,7 +38,7 @@ pub(super) enum Report {
         id: u32,
         is_alive: bool,
     },
-    /// The call is over and has left nothing running.
+    /// The call is over, and its threads have ended.
     Done(Result<ToolResult, Failure>),
     /// Why the worker is about to exit.
     Fatal(String),

@@ -95,7 +95,8 @@ impl Link {
             };
             match report {
                 Report::Done(result) => {
-                    self.is_busy = false;
+                    // The worker itself ends the groups of a call that is over.
+                    (self.is_busy, self.groups) = (false, Vec::new());
                     return Ok(result.map_err(Into::into));
                 }
                 Report::Notice(notice) => call.tell(notice),

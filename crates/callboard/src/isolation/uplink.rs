@@ -21,8 +21,6 @@ use crate::runtime::entry::Pending;
 use crate::runtime::next_id;
 use crate::runtime::relay::{Notice, Relay, Request};
 
-const LOOK_FOR_CHILDREN_EVERY: Duration = Duration::from_millis(2);
-
 pub(crate) struct Uplink {
     /// Writes block, so that what a tool reports arrives even if it then spins or crashes.
     pipe: Mutex<File>,
@@ -86,13 +84,10 @@ impl Relay for ForCall {
             Output::Tool(result) => Ok(result),
             _ => Err(Failure::Internal("a worker serves only tools".into())),
         });
-        let (runtime, entry) = (call.runtime.clone(), call.entry.clone());
+        let entry = call.entry.clone();
         tokio::spawn(async move {
             // The one place is free once the call's threads have ended.
             drop(entry.gate.running.take().await);
-            while !runtime.groups.is_empty() {
-                tokio::time::sleep(LOOK_FOR_CHILDREN_EVERY).await;
-            }
             self.uplink.awaited.lock().clear();
             self.uplink.send(&Report::Done(result));
         });

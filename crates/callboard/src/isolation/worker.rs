@@ -24,6 +24,8 @@ const WATCH_MEMORY_EVERY: Duration = Duration::from_millis(10);
 /// Serves one tool until the server closes the pipe, and exits.
 pub(crate) fn serve(mut server: Server, tool: &str) -> ! {
     server.settings.make_private();
+    // A handler that ignores a stop is dropped here just before the server would kill its worker.
+    server.settings.cancel_grace -= server.settings.cancel_grace / 5;
     let log = logs::install(&server.settings);
     let (tool, mut builder) = (tool.to_owned(), tokio::runtime::Builder::new_multi_thread());
     let served = builder.worker_threads(1).enable_all().build().map_err(ServeError::from).and_then(
