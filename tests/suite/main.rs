@@ -4,6 +4,7 @@ mod support;
 
 mod arguments;
 mod authoring;
+mod compile_fail;
 mod embedding;
 mod flags;
 mod guards;
