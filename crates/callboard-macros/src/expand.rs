@@ -70,6 +70,8 @@ pub(crate) fn handler(kind: Kind, options: TokenStream, item: TokenStream) -> To
         ReturnType::Type(_, returned) => returned.span(),
         ReturnType::Default => ident.span(),
     };
+    let resolves =
+        (kind == Kind::Tool && has_questions(&parameters)).then(|| quote!(.__resolves()));
     let constructor = Ident::new(attribute, returned);
     let made_here = quote_spanned! {returned=>
         ::callboard::__private::#constructor(#(#uri,)* #name, #signature, #adapter)
@@ -80,7 +82,7 @@ pub(crate) fn handler(kind: Kind, options: TokenStream, item: TokenStream) -> To
             #[allow(clippy::too_many_arguments)]
             #function
             let #original = #ident;
-            #made_here #description #calls
+            #made_here #description #resolves #calls
         }
     }
 }
@@ -176,5 +178,10 @@ fn questions(context: &Ident, parameters: &[Parameter]) -> TokenStream {
         round.push(parameter);
     }
     code.extend(settle(&mut round));
+    code.extend(has_questions(parameters).then(|| quote!(#context.__resolved()?;)));
     code
+}
+
+fn has_questions(parameters: &[Parameter]) -> bool {
+    parameters.iter().any(|parameter| matches!(parameter.source, Source::Question(_)))
 }

@@ -54,6 +54,10 @@ pub(crate) const TOOL: &Table = &[
     ("middleware", Form::Repeated),
     ("isolated", Form::Flag),
     ("memory_limit", Form::Size),
+    ("task", Form::Flag),
+    ("resumable", Form::Flag),
+    ("max_attempts", Form::Value),
+    ("stall_timeout", Form::Duration),
 ];
 
 pub(crate) const RESOURCE: &Table = &[
@@ -78,12 +82,13 @@ pub(crate) const ARG: &Table = &[
     ("complete", Form::Value),
 ];
 
-const CAPABILITIES: [(&str, &str); 5] = [
+const CAPABILITIES: [(&str, &str); 6] = [
     ("elicitation", "Elicitation"),
     ("url_elicitation", "UrlElicitation"),
     ("sampling", "Sampling"),
     ("sampling_tools", "SamplingTools"),
     ("roots", "Roots"),
+    ("tasks", "Tasks"),
 ];
 
 /// The options as they were written.

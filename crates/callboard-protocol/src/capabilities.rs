@@ -43,7 +43,7 @@ impl Capability {
             Self::Sampling => &["sampling"],
             Self::SamplingTools => &["sampling", "tools"],
             Self::Roots => &["roots"],
-            Self::Tasks => &["extensions", "io.modelcontextprotocol/tasks"],
+            Self::Tasks => &["extensions", crate::tasks::EXTENSION],
         }
     }
 
@@ -63,7 +63,8 @@ impl fmt::Display for Capability {
     }
 }
 
-/// The set of capabilities that a client declared and that its revision has.
+/// The set of capabilities that a client declared and that its revision has. It is stored as
+/// bits, so new capabilities go last.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ClientCapabilities(u8);
 

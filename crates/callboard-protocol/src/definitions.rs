@@ -129,6 +129,8 @@ definition! {
         output_schema: Value => V2025_06_18,
         /// Hints about what it does.
         annotations: ToolAnnotations => V2025_03_26,
+        /// Whether it may or must be called as a task. Only 2025-11-25 has this.
+        execution: Value => V2025_11_25,
         /// Pictures for it.
         icons: Vec<Icon> => V2025_11_25,
         /// Data for the host.

@@ -79,6 +79,11 @@ impl RpcError {
         Self::new(Self::METHOD_NOT_FOUND, format!("Method not found: {}", excerpt(method)))
     }
 
+    /// The error for a cursor that no list gave.
+    pub fn invalid_cursor() -> Self {
+        Self::invalid_params("Invalid cursor: pass a `nextCursor` from this server")
+    }
+
     /// The error for a missing resource, whose code depends on the revision.
     pub fn resource_not_found(revision: Revision, uri: &str, message: impl Into<String>) -> Self {
         let code =

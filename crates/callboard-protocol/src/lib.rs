@@ -19,6 +19,7 @@ mod nesting;
 pub mod outgoing;
 mod results;
 mod revision;
+pub mod tasks;
 mod uri_template;
 mod writer;
 

@@ -67,27 +67,29 @@ pub fn notification(method: &str, params: impl FnOnce(&mut ObjectWriter<'_>)) ->
     })
 }
 
-/// A progress notification.
+/// The method of a progress notification.
+pub const PROGRESS: &str = "notifications/progress";
+
+/// Writes the parameters of a progress notification.
 pub fn progress(
+    params: &mut ObjectWriter<'_>,
     revision: Revision,
     token: &RequestId,
     (done, total): (f64, Option<f64>),
     text: Option<&str>,
-) -> Vec<u8> {
+) {
     fn amount(params: &mut ObjectWriter<'_>, key: &'static str, amount: f64) {
         match amount as i64 {
             whole if whole as f64 == amount => params.value(key, &whole),
             _ => params.value(key, &amount),
         }
     }
-    notification("notifications/progress", |params| {
-        params.value("progressToken", token);
-        amount(params, "progress", done);
-        if let Some(total) = total {
-            amount(params, "total", total);
-        }
-        params.optional("message", text.filter(|_| revision >= Revision::V2025_03_26).as_ref());
-    })
+    params.value("progressToken", token);
+    amount(params, "progress", done);
+    if let Some(total) = total {
+        amount(params, "total", total);
+    }
+    params.optional("message", text.filter(|_| revision >= Revision::V2025_03_26).as_ref());
 }
 
 /// A log message for the client.

@@ -136,10 +136,8 @@ impl CacheHint {
 
     /// Writes the hint, if the revision has hints.
     pub fn write(self, revision: Revision, result: &mut ObjectWriter<'_>) {
-        /// The largest integer that every JSON parser reads exactly.
-        const LONGEST: u128 = (1 << 53) - 1;
         if revision.is_modern() {
-            result.value("ttlMs", &(self.ttl.as_millis().min(LONGEST) as u64));
+            result.milliseconds("ttlMs", self.ttl);
             result.value("cacheScope", &self.scope);
         }
     }

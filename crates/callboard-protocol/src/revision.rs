@@ -79,6 +79,11 @@ impl Revision {
     pub fn has_stream_polling(self) -> bool {
         self == Self::V2025_11_25
     }
+
+    /// Whether tasks are part of the protocol itself, rather than an extension.
+    pub fn has_core_tasks(self) -> bool {
+        self == Self::V2025_11_25
+    }
 }
 
 impl fmt::Display for Revision {

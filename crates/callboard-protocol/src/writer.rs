@@ -31,6 +31,11 @@ impl ObjectWriter<'_> {
         }
     }
 
+    /// Writes a time in milliseconds, up to the largest integer that every parser reads exactly.
+    pub fn milliseconds(&mut self, key: &'static str, time: std::time::Duration) {
+        self.value(key, &(time.as_millis().min((1 << 53) - 1) as u64));
+    }
+
     /// Writes a string that may be long.
     pub fn text(&mut self, key: &'static str, text: &str) {
         /// Below this, setting up the vector code costs more than it saves.
@@ -72,11 +77,15 @@ impl ObjectWriter<'_> {
     }
 
     /// Writes an array of items that are already serialized.
-    pub fn raw_items(&mut self, key: &'static str, items: &[String]) {
+    pub fn raw_items<'a>(
+        &mut self,
+        key: &'static str,
+        items: impl Iterator<Item = &'a str> + Clone,
+    ) {
         let out = self.key(key);
-        out.reserve(items.iter().map(|item| item.len() + 1).sum::<usize>() + 256);
+        out.reserve(items.clone().map(|item| item.len() + 1).sum::<usize>() + 256);
         out.push(b'[');
-        for (index, item) in items.iter().enumerate() {
+        for (index, item) in items.enumerate() {
             if index > 0 {
                 out.push(b',');
             }

@@ -4,6 +4,7 @@
 mod content;
 mod lifecycle;
 mod questions;
+mod tasks;
 
 use callboard::prelude::*;
 
@@ -16,5 +17,6 @@ fn main() -> ExitCode {
         .merge(content::server())
         .merge(lifecycle::server())
         .merge(questions::server())
+        .merge(tasks::server())
         .run()
 }

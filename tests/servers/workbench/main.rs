@@ -1,6 +1,7 @@
 //! The server for black-box tests and the benchmark: public API and default settings only.
 
 mod faults;
+mod jobs;
 mod plain;
 mod processes;
 #[path = "../../../examples/unit-converter/src/units.rs"]
@@ -13,5 +14,6 @@ fn main() -> ExitCode {
         .merge(plain::server())
         .merge(faults::server())
         .merge(processes::server())
+        .merge(jobs::server())
         .run()
 }

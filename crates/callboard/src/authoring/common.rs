@@ -15,7 +15,7 @@ use crate::runtime::{Runtime, next_id};
 use crate::schema::Conversion;
 
 /// Enough for blocking I/O to overlap well, and little to lose when every one of them hangs.
-const THREADS_FOR_ONE_HANDLER: usize = 64;
+pub(super) const THREADS_FOR_ONE_HANDLER: usize = 64;
 /// Takes a burst without refusing, and leaves most of the server's queue to other handlers.
 const QUEUE_FOR_ONE_HANDLER: usize = 1024;
 
@@ -61,8 +61,7 @@ impl Common {
             .map_err(|reason| DefinitionError { kind, name: self.name.clone(), reason })?;
         let settings = &runtime.settings;
         let max_concurrency = self.max_concurrency.unwrap_or(match self.executor {
-            // One handler that hangs leaves a quarter of the server to the others.
-            Executor::EventLoop => settings.max_concurrency - settings.max_concurrency / 4,
+            Executor::EventLoop => settings.most_for_one_handler(),
             Executor::ThreadPool => THREADS_FOR_ONE_HANDLER,
         });
         // A prompt's and a template's arguments are always strings, so they are always converted.

@@ -8,10 +8,11 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::authoring::error::Failure;
 use crate::questions::Question;
 use crate::runtime::call::{Call, Purpose};
 use crate::runtime::relay::Notice;
-use crate::{Answer, Form, HandlerError, ServerHandle, State};
+use crate::{Amount, Answer, Form, HandlerError, Progress, ServerHandle, State};
 
 /// The call that a handler is serving. A parameter of this type is not an argument.
 ///
@@ -155,6 +156,11 @@ impl Context {
     }
 
     #[doc(hidden)]
+    pub fn __resolved(&self) -> Result<(), HandlerError> {
+        if self.call.is_submission() { Err(Failure::Rehearsed.into()) } else { Ok(()) }
+    }
+
+    #[doc(hidden)]
     pub async fn __on_thread<T: Send + 'static>(
         &self,
         body: impl FnOnce() -> Result<T, HandlerError> + Send + 'static,
@@ -162,52 +168,6 @@ impl Context {
         self.call.on_thread(body).await
     }
 }
-
-/// How far some work has come.
-#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
-pub struct Progress {
-    pub(crate) done: f64,
-    pub(crate) total: Option<f64>,
-    pub(crate) message: Option<String>,
-}
-
-impl Progress {
-    /// This much is done, out of an unknown total.
-    pub fn new(done: impl Amount) -> Self {
-        Self { done: done.into_f64(), total: None, message: None }
-    }
-
-    /// Sets the total.
-    #[must_use]
-    pub fn of(mut self, total: impl Amount) -> Self {
-        self.total = Some(total.into_f64());
-        self
-    }
-
-    /// Says what is happening.
-    #[must_use]
-    pub fn message(mut self, message: impl Into<String>) -> Self {
-        self.message = Some(message.into());
-        self
-    }
-}
-
-/// A number that measures [`Progress`].
-pub trait Amount {
-    /// The nearest float.
-    fn into_f64(self) -> f64;
-}
-
-macro_rules! amounts {
-    ($($number:ty),*) => {$(
-        impl Amount for $number {
-            fn into_f64(self) -> f64 {
-                self as f64
-            }
-        }
-    )*};
-}
-amounts!(u8, u16, u32, u64, usize, i8, i16, i32, i64, isize, f32, f64);
 
 /// An argument of a prompt or a resource template that the user is typing.
 #[derive(Clone, Debug)]

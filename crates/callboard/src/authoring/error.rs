@@ -33,6 +33,8 @@ pub(crate) enum Failure {
     /// A `#[resolve]` question has no answer yet.
     InputRequired,
     Stopped(Stop),
+    /// A task's `#[resolve]` questions are settled, and its body is left for the task to run.
+    Rehearsed,
 }
 
 impl HandlerError {
@@ -112,7 +114,8 @@ impl fmt::Display for HandlerError {
             Failure::Protocol(error) => error.message.fmt(f),
             Failure::Internal(_) => f.write_str("internal error"),
             Failure::InputRequired => f.write_str("waiting for the client's answer"),
-            Failure::Stopped(Stop::TimedOut) => f.write_str("timed out"),
+            Failure::Rehearsed => f.write_str("to be run as a task"),
+            Failure::Stopped(Stop::TimedOut | Stop::Stalled) => f.write_str("timed out"),
             Failure::Stopped(_) => f.write_str("cancelled"),
         }
     }

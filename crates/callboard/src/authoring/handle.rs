@@ -99,6 +99,12 @@ impl ServerHandle {
         found.map(|(actor, _)| actor.kill()).is_some()
     }
 
+    /// The handle of the server that all the others are mounted in.
+    pub(crate) fn outermost(&self) -> Self {
+        let scopes = std::iter::successors(Some(&self.scope), |scope| scope.parent.as_ref());
+        Self { runtime: self.runtime.clone(), scope: scopes.last().unwrap_or(&self.scope).clone() }
+    }
+
     fn tree(&self) -> Vec<(ActorCell, Option<u64>)> {
         let mut tree = vec![(self.runtime.router().clone(), None)];
         let mut visited = 0;
@@ -117,7 +123,7 @@ impl ServerHandle {
             return Err(DefinitionError { kind: entry.kind(), name: entry.key().into(), reason });
         }
         self.announce(&entry);
-        Ok(())
+        entry.task().map_or(Ok(()), |_| self.offer_tasks())
     }
 
     fn remove(&self, shelf: &Shelf, key: &str) -> bool {
@@ -126,7 +132,7 @@ impl ServerHandle {
 
     fn announce(&self, changed: &Entry) {
         self.runtime.listeners.list_changed(match changed.body {
-            Body::Tool(_) => Topic::Tools,
+            Body::Tool(_) | Body::TaskMethods => Topic::Tools,
             Body::Resource(_) => Topic::Resources,
             Body::Prompt(_) => Topic::Prompts,
         });

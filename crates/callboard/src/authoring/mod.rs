@@ -8,11 +8,13 @@ pub(crate) mod handle;
 pub(crate) mod middleware;
 pub(crate) mod output;
 pub(crate) mod parameter;
+pub(crate) mod progress;
 pub(crate) mod prompt;
 pub(crate) mod resource;
 pub(crate) mod server;
 pub(crate) mod signature;
 pub(crate) mod state;
+mod task;
 pub(crate) mod tool;
 
 pub use common::Executor;

@@ -12,6 +12,7 @@ use super::common::{Common, Executor, common_options};
 use super::error::DefinitionError;
 use super::output::ToolOutput;
 use super::signature::{Input, ParameterList, Signature};
+use super::task::TaskOptions;
 use crate::isolation::pool::Workers;
 use crate::runtime::Runtime;
 use crate::runtime::entry::{Body, Entry, ToolBody};
@@ -38,6 +39,7 @@ pub struct Tool {
     middleware: Vec<Arc<dyn Middleware>>,
     is_isolated: bool,
     memory_limit: Option<u64>,
+    pub(super) task: TaskOptions,
 }
 
 enum OutputSchema {
@@ -156,6 +158,7 @@ impl Tool {
             middleware: Vec::new(),
             is_isolated: false,
             memory_limit: None,
+            task: TaskOptions::default(),
         }
     }
 
@@ -223,6 +226,7 @@ impl Tool {
                 common.max_concurrency.get_or_insert(cores.max(WORKERS_FOR_ONE_TOOL));
                 workers = Workers::for_tool(runtime, &common.name)?;
             }
+            let task = self.task.into_policy(common, runtime)?;
             let input_schema = std::mem::take(&mut common.input.schema);
             let (output_schema, output_rules) =
                 if self.is_structured { self.output.compile()? } else { (None, None) };
@@ -240,6 +244,7 @@ impl Tool {
                 title: common.title.take(),
                 description: common.description.take(),
                 annotations: self.annotations,
+                execution: None,
                 icons: common.icons.take(),
                 meta: common.meta.take(),
             };
@@ -255,6 +260,7 @@ impl Tool {
                 middleware,
                 workers,
                 memory_limit: self.memory_limit,
+                task,
                 mirrors,
                 is_structured: self.is_structured,
                 output_rules,

@@ -16,6 +16,9 @@ use crate::runtime::catalog::Shelf;
 use crate::runtime::entry::Entry;
 use crate::runtime::reply::Reply;
 use crate::runtime::{Runtime, execution};
+use crate::tasks::handles::time_to_wait;
+use crate::tasks::methods::Method;
+use crate::tasks::submit::Form;
 
 /// What web servers allow in a request line. It also bounds the cost of trying every template.
 const LONGEST_URI: usize = 16 << 10;
@@ -33,12 +36,25 @@ pub(super) fn call_tool(
     request: &Request<'_>,
     headers: Option<&McpHeaders<'_>>,
 ) {
-    let target = by_name(&runtime.catalog.tools, "tool", request).and_then(|target| {
+    let target = by_name(&runtime.catalog.tools, "tool", request).and_then(|mut target| {
         if let (Some(headers), Some(tool)) = (headers, target.entry.tool()) {
             headers.check_params(&tool.mirrors, request.params.arguments)?;
         }
+        if let Some(form) = Form::of(runtime, &target.entry, request, reply.revision)? {
+            target.purpose = Purpose::Submit(form);
+        }
         Ok(target)
     });
+    start(runtime, reply, request, target);
+}
+
+pub(super) fn about_tasks(runtime: &Arc<Runtime>, reply: Reply, request: &Request<'_>) {
+    let target =
+        Method::parse(request, reply.revision, &reply.exchange.caller()).map(|method| Target {
+            entry: runtime.task_methods.clone(),
+            purpose: Purpose::Tasks(Box::new(method)),
+            arguments: Arguments::None,
+        });
     start(runtime, reply, request, target);
 }
 
@@ -186,8 +202,12 @@ fn start(
     };
     let revision = reply.revision;
     let input = Input { revision, purpose, arguments, message: request.text.into(), relayed: None };
-    let call = Arc::new(Call::new(runtime.clone(), entry, reply.exchange.session.clone(), input));
-    match if revision.is_modern() { call.read_round(&request.params) } else { Ok(Round::Start) } {
+    let mut call = Call::new(runtime.clone(), entry, reply.exchange.session.clone(), input);
+    if call.is_submission() {
+        call = call.with_time_left(time_to_wait(&runtime.settings));
+    }
+    let (has_rounds, call) = (revision.is_modern() && !call.is_about_tasks(), Arc::new(call));
+    match if has_rounds { call.read_round(&request.params) } else { Ok(Round::Start) } {
         Ok(Round::Start) => execution::launch(call, reply),
         Ok(Round::Resume(parked)) => parked.resume(reply),
         Err(error) => reply.error(&error),

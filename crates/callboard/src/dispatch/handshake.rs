@@ -3,12 +3,13 @@
 use callboard_protocol::era::modern_versions;
 use callboard_protocol::incoming::Request;
 use callboard_protocol::{
-    ClientCapabilities, Definition, Implementation, ObjectWriter, Revision, excerpt,
+    ClientCapabilities, Definition, Implementation, ObjectWriter, Revision, excerpt, tasks,
 };
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::runtime::Runtime;
+use crate::runtime::caller::Caller;
 use crate::runtime::reply::Reply;
 use crate::runtime::session::{Client, Transport};
 
@@ -40,24 +41,26 @@ pub(super) fn initialize(runtime: &Runtime, mut reply: Reply, request: &Request<
         }
     }
     reply.revision = revision;
+    let caller = reply.exchange.caller();
     reply.result(runtime, |result| {
         result.value("protocolVersion", &revision);
         result.raw("serverInfo", runtime.identity.implementation.to_json(revision));
-        describe(runtime, revision, result);
+        describe(runtime, revision, &caller, result);
     });
 }
 
 pub(super) fn discover(runtime: &Runtime, reply: Reply) {
     let revision = reply.revision;
+    let caller = reply.exchange.caller();
     reply.result(runtime, |result| {
         result.value("supportedVersions", &modern_versions());
-        describe(runtime, revision, result);
+        describe(runtime, revision, &caller, result);
         runtime.identity.list_cache.write(revision, result);
     });
 }
 
 /// Declares every kind of handler, since any can be added while the server runs.
-fn describe(runtime: &Runtime, revision: Revision, result: &mut ObjectWriter<'_>) {
+fn describe(runtime: &Runtime, revision: Revision, caller: &Caller, result: &mut ObjectWriter<'_>) {
     result.object("capabilities", |capabilities| {
         capabilities.raw("tools", r#"{"listChanged":true}"#);
         capabilities.raw("resources", r#"{"listChanged":true,"subscribe":true}"#);
@@ -65,6 +68,17 @@ fn describe(runtime: &Runtime, revision: Revision, result: &mut ObjectWriter<'_>
         capabilities.raw("logging", "{}");
         if revision >= Revision::V2025_03_26 {
             capabilities.raw("completions", "{}");
+        }
+        if runtime.tasks.are_offered() && revision.is_modern() {
+            capabilities.object("extensions", |all| all.raw(tasks::EXTENSION, "{}"));
+        } else if runtime.tasks.are_offered() && revision.has_core_tasks() {
+            capabilities.object("tasks", |tasks| {
+                tasks.raw("requests", r#"{"tools":{"call":{}}}"#);
+                tasks.raw("cancel", "{}");
+                if caller.may_list() {
+                    tasks.raw("list", "{}");
+                }
+            });
         }
     });
     result.optional("instructions", runtime.identity.instructions.as_ref());

@@ -1,11 +1,13 @@
 //! The four list methods.
 
-use callboard_protocol::RpcError;
 use callboard_protocol::incoming::{Request, required_text};
+use callboard_protocol::{CacheScope, RpcError};
 
 use crate::runtime::Runtime;
 use crate::runtime::catalog::Shelf;
 use crate::runtime::reply::Reply;
+use crate::tasks::handles::is_for_handles;
+use crate::tasks::submit::are_declared;
 
 /// A cursor names the last entry seen, so that changes to the list skip and repeat nothing.
 const CURSOR: &str = "after-";
@@ -22,16 +24,23 @@ pub(super) fn list(
         Err(error) => return reply.error(&error),
     };
     let (listing, revision) = (shelf.listing(), reply.revision);
-    let count = listing.entries.len();
     let start = listing.entries.partition_point(|entry| entry.id <= after);
-    let end =
-        runtime.settings.page_size.map_or(count, |size| count.min(start.saturating_add(size)));
+    let varies = member == "tools" && runtime.tasks.are_offered();
+    let has_tasks = varies && are_declared(request, revision);
+    let listed = (listing.entries.iter().zip(listing.definitions(revision, has_tasks)).skip(start))
+        .filter(|(entry, _)| !(has_tasks && is_for_handles(&entry.name)));
+    let size = runtime.settings.page_size.unwrap_or(usize::MAX);
+    let mut cache = runtime.identity.list_cache;
+    if varies {
+        cache.scope = CacheScope::Private;
+    }
     reply.result(runtime, |result| {
-        result.raw_items(member, &listing.definitions(revision)[start..end]);
-        if end < count {
-            result.value("nextCursor", &format!("{CURSOR}{}", listing.entries[end - 1].id));
+        result.raw_items(member, listed.clone().take(size).map(|(_, json)| json.as_str()));
+        let mut from_last = listed.skip(size - 1);
+        if let (Some((last, _)), Some(_)) = (from_last.next(), from_last.next()) {
+            result.value("nextCursor", &format!("{CURSOR}{}", last.id));
         }
-        runtime.identity.list_cache.write(revision, result);
+        cache.write(revision, result);
     });
 }
 
@@ -41,7 +50,6 @@ fn last_seen(request: &Request<'_>) -> Result<u64, RpcError> {
     if cursor.is_empty() {
         return Ok(0);
     }
-    (cursor.strip_prefix(CURSOR).and_then(|id| id.parse().ok())).ok_or_else(|| {
-        RpcError::invalid_params("Invalid cursor: pass a `nextCursor` from this server")
-    })
+    (cursor.strip_prefix(CURSOR).and_then(|id| id.parse().ok()))
+        .ok_or_else(RpcError::invalid_cursor)
 }

@@ -136,6 +136,9 @@ pub(crate) fn request(
         ("resources/unsubscribe", false) => in_session(runtime, reply, |session| {
             subscriptions::topic_in(runtime, request).map(|topic| session.unsubscribe(topic))
         }),
+        _ if method.starts_with("tasks/") && runtime.tasks.are_offered() => {
+            calls::about_tasks(runtime, reply, request);
+        }
         _ => reply.error(&RpcError::method_not_found(method)),
     }
 }

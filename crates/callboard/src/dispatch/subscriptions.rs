@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use callboard_protocol::incoming::{Request, required_text};
-use callboard_protocol::{JsonObject, RpcError, outgoing};
+use callboard_protocol::{Capability, JsonObject, RpcError, outgoing};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +18,8 @@ use crate::runtime::reply::Reply;
 use crate::runtime::session::{Session, Transport};
 use crate::runtime::session_actor::Busy;
 use crate::runtime::{Phase, Runtime, next_id};
+use crate::tasks::Following;
+use crate::tasks::submit::are_declared;
 
 pub(super) fn topic_in(runtime: &Runtime, request: &Request<'_>) -> Result<Topic, RpcError> {
     required_text("uri", request.params.uri).map(|uri| runtime.listeners.topic_of(&uri))
@@ -40,6 +42,8 @@ struct Filter {
     resources_list_changed: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     resource_subscriptions: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    task_ids: Option<Vec<String>>,
 }
 
 fn is_off(flag: &Option<bool>) -> bool {
@@ -63,17 +67,21 @@ impl Filter {
 }
 
 pub(super) fn listen(runtime: &Arc<Runtime>, mut reply: Reply, request: &Request<'_>) {
-    let opened = request.parse_params().and_then(|Params { notifications: filter }| {
+    let opened = request.parse_params().and_then(|Params { notifications: mut filter }| {
         if reply.exchange.outbox.span == Span::ResponseOnly {
             return Err(RpcError::invalid_request(
                 "To listen, `Accept` must allow text/event-stream",
             ));
         }
+        filter.task_ids.take_if(|_| !runtime.tasks.are_offered());
+        if filter.task_ids.is_some() && !are_declared(request, reply.revision) {
+            return Err(RpcError::missing_capabilities(&[Capability::Tasks]));
+        }
         let topics = filter.topics(runtime)?;
         let session = open_session(runtime, &reply).map_err(|refusal| runtime.refuse(refusal))?;
         Ok((filter, topics, session))
     });
-    let (filter, topics, session) = match opened {
+    let (mut filter, topics, session) = match opened {
         Ok(opened) => opened,
         Err(error) => return reply.error(&error),
     };
@@ -85,26 +93,21 @@ pub(super) fn listen(runtime: &Arc<Runtime>, mut reply: Reply, request: &Request
         open: Mutex::default(),
     });
     reply.allow_cancel(Arc::downgrade(&listen) as _);
+    let caller = reply.exchange.caller();
+    let following = Following::default();
+    *listen.open.lock() = Some(Open { reply, subscriptions: Vec::new(), following, _busy: busy });
+    runtime.listeners.requests.insert(listen.id, listen.clone());
 
-    let (outbox, id) = (reply.exchange.outbox.clone(), reply.id.clone());
-    let acknowledgement =
-        outgoing::notification("notifications/subscriptions/acknowledged", |params| {
-            params.value("notifications", &filter);
-            params.object("_meta", |meta| meta.value(SUBSCRIPTION_ID, &id));
-        });
-    // Changes wait on this lock, so none comes before the acknowledgement or is missed after it.
-    let listener = Arc::new(Listener::Request(Mutex::new(outbox), id));
-    let Listener::Request(outbox, _) = &*listener else { return };
-    let outbox = outbox.lock();
-    let subscribe = |topic| runtime.listeners.subscribe(topic, listener.clone());
-    match topics.into_iter().map(subscribe).collect() {
-        Ok(subscriptions) => {
-            *listen.open.lock() = Some(Open { reply, _subscriptions: subscriptions, _busy: busy });
-            runtime.listeners.requests.insert(listen.id, listen.clone());
-            let _ = outbox.send(acknowledgement);
+    let Some(ids) = filter.task_ids.take() else { return listen.begin(&filter, topics, None) };
+    tokio::spawn(async move {
+        match Following::find(&listen.runtime, &ids, &caller).await {
+            Ok(following) => {
+                filter.task_ids = Some(following.ids());
+                listen.begin(&filter, topics, Some(following));
+            }
+            Err(error) => listen.close().into_iter().for_each(|reply| reply.error(&error)),
         }
-        Err(refusal) => reply.error(&runtime.refuse(refusal)),
-    }
+    });
 }
 
 /// On stdio the connection's session serves. Over HTTP the stream is a session of its own.
@@ -127,14 +130,50 @@ struct Listen {
 
 struct Open {
     reply: Reply,
-    _subscriptions: Vec<Subscription>,
+    subscriptions: Vec<Subscription>,
+    following: Following,
     _busy: Busy,
+}
+
+impl Listen {
+    /// Subscribes and acknowledges, unless the client has already left.
+    fn begin(&self, filter: &Filter, topics: BTreeSet<Topic>, following: Option<Following>) {
+        let (runtime, mut guard) = (&self.runtime, self.open.lock());
+        let Some(open) = &mut *guard else { return };
+        let (outbox, id) = (open.reply.exchange.outbox.clone(), open.reply.id.clone());
+        // Changes wait on this lock, so none comes before the acknowledgement or is missed after it.
+        let listener = Arc::new(Listener::Request(Mutex::new(outbox), id.clone()));
+        let Listener::Request(outbox, _) = &*listener else { return };
+        let outbox = outbox.lock();
+        let subscribe = |topic| runtime.listeners.subscribe(topic, listener.clone());
+        match topics.into_iter().map(subscribe).collect() {
+            Ok(subscriptions) => open.subscriptions = subscriptions,
+            Err(refusal) => {
+                drop(guard);
+                return self.close().into_iter().for_each(|it| it.error(&runtime.refuse(refusal)));
+            }
+        }
+        let _ = outbox.send(outgoing::notification(
+            "notifications/subscriptions/acknowledged",
+            |params| {
+                params.value("notifications", filter);
+                params.object("_meta", |meta| meta.value(SUBSCRIPTION_ID, &id));
+            },
+        ));
+        open.following = following.unwrap_or_default();
+        open.following.start(runtime, &outbox, &id);
+    }
+
+    fn close(&self) -> Option<Reply> {
+        let Open { reply, .. } = self.open.lock().take()?;
+        self.runtime.listeners.requests.remove(&self.id);
+        Some(reply)
+    }
 }
 
 impl Stoppable for Listen {
     fn stop(&self, reason: Stop) {
-        let Some(Open { reply, .. }) = self.open.lock().take() else { return };
-        self.runtime.listeners.requests.remove(&self.id);
+        let Some(reply) = self.close() else { return };
         if reason == Stop::Cancelled {
             return reply.withhold();
         }

@@ -81,6 +81,9 @@ kinds! {
             value.clone()
         }
     };
+    // Never shown, since it may hold a password.
+    Url("URL"): String => Option<String>, as_text;
+    Name("NAME"): String => Option<String>, as_text;
     List("NAME"): String => Vec<String>, as_text, {
         fn adjust(flag: Arg) -> Arg {
             flag.action(ArgAction::Append).value_delimiter(',')

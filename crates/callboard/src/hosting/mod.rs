@@ -30,6 +30,9 @@ pub enum ServeError {
         /// The lifespan's error.
         cause: String,
     },
+    /// The store that was asked for cannot be used.
+    #[error("{0}")]
+    Store(String),
     /// An address cannot be listened on.
     #[error("cannot listen on {address}: {cause}")]
     Listen {

@@ -12,11 +12,13 @@ macro_rules! settings {
         #[derive(Clone)]
         pub(crate) struct Settings {
             $(pub(crate) $name: <flags::$kind as Kind>::Value,)*
+            /// Whether the program's arguments are known to be these flags and nothing else.
+            pub(crate) are_from_flags: bool,
         }
 
         impl Default for Settings {
             fn default() -> Self {
-                Self { $($name: $default,)* }
+                Self { $($name: $default,)* are_from_flags: false }
             }
         }
 
@@ -28,6 +30,7 @@ macro_rules! settings {
 
             pub(super) fn apply(&mut self, given: &mut ArgMatches) {
                 $(flags::apply::<flags::$kind>(stringify!($name), given, &mut self.$name);)*
+                self.are_from_flags = true;
             }
 
             pub(super) fn check(&self) -> Result<(), String> {
@@ -55,6 +58,11 @@ impl Settings {
     pub(crate) fn make_private(&mut self) {
         (self.http, self.admin) = (None, None);
         (self.shutdown_delay, self.drain_timeout) = Default::default();
+    }
+
+    /// One handler that hangs leaves a quarter of the server to the others.
+    pub(crate) fn most_for_one_handler(&self) -> usize {
+        self.max_concurrency - self.max_concurrency / 4
     }
 }
 
@@ -103,6 +111,20 @@ settings! {
     shutdown_delay(Duration): Time = Duration::ZERO;
     /// How long calls get to finish on shutdown.
     drain_timeout(Duration): Time = seconds(25);
+    /// Where tasks are kept: sqlite://PATH or memory. Unless set, a SQLite file in the user's state
+    /// folder, made when it is first needed.
+    store(&str): Url = None;
+    /// A name for the servers that may run each other's tasks. Unless set, they are those with the
+    /// same program, arguments, folder and environment.
+    deployment(&str): Name = None;
+    /// When a long tool gives a handle to a client that has no tasks.
+    handle_after(Duration): Time = seconds(45);
+    /// The most tasks that run at once.
+    max_tasks(usize): Count = 1_024;
+    /// The most tasks that wait in the store for their turn.
+    max_queued_tasks(usize): CountOrNone = 10_000;
+    /// How long a task is kept once it has ended, and how long it may wait for its turn.
+    task_ttl(Duration): Time = seconds(24 * 60 * 60);
     /// Refuse tool arguments of the wrong JSON type, rather than convert them.
     strict_arguments(bool): Switch = false;
     /// Give lists in pages of this size. Some hosts read only the first page.

@@ -67,7 +67,10 @@ impl Running {
                 sleep(LOOK_EVERY).await;
             }
         };
-        let _ = timeout(settings.cancel_grace, children_gone).await;
+        let _ = tokio::join!(
+            timeout(settings.cancel_grace, children_gone),
+            timeout(LAST_WRITES, runtime.storage.close()),
+        );
         runtime.tear_down();
         runtime.failure().map_or(Ok(()), |reason| Err(ServeError::Failed(reason.into())))
     }
@@ -94,6 +97,7 @@ impl Running {
 
     async fn until_drained(&self, meanwhile: impl Fn()) {
         while !(self.runtime.gate.is_idle()
+            && self.runtime.tasks.is_idle()
             && self.http.as_ref().is_none_or(|(_, it)| it.is_drained()))
         {
             meanwhile();

@@ -17,6 +17,8 @@ use crate::isolation::Isolation;
 use crate::runtime::entry::Entry;
 use crate::runtime::scope::Scope;
 use crate::runtime::{Phase, Runtime, router, watchdog};
+use crate::storage;
+use crate::tasks::scheduler;
 use crate::telemetry::admin::Admin;
 use crate::transport::http::listener::{self, Listener};
 use crate::transport::http::replay::Replays;
@@ -61,12 +63,14 @@ impl Server {
     /// Does all but run the lifespans, so that health checks answer while they do.
     pub(crate) async fn prepare(self, isolation: Isolation) -> Result<Running, ServeError> {
         self.settings.check().map_err(ServeError::Setting)?;
-        let runtime = Runtime::new(self.identity, self.settings, isolation);
+        let runtime = Runtime::new(self.identity, self.settings, isolation)?;
         let mut running = Running::new(runtime.clone());
         register(&runtime, self.contents, None, &mut running.parts)?;
         router::start(&runtime).await.map_err(|error| ServeError::Failed(error.to_string()))?;
         if !runtime.isolation.is_worker() {
             watchdog::start(&runtime)?;
+            running.background.spawn(scheduler::run(runtime.clone()));
+            running.background.spawn(storage::purge(runtime.clone()));
         }
         running.background.spawn(keep_house(running.handle(), running.replays.clone()));
         running.listen().await?;
@@ -143,6 +147,7 @@ impl Running {
     }
 
     pub(crate) async fn open_state(&mut self) -> Result<(), ServeError> {
+        self.runtime.storage.open().await?;
         for part in &mut self.parts {
             for StateSource { kind, name, value } in part.stages.get_mut().states.drain(..) {
                 let value =

@@ -25,6 +25,8 @@ pub(super) struct Job {
     pub(super) id: u64,
     pub(super) brief: Brief,
     pub(super) time_left: Duration,
+    /// Whether to go no further than the `#[resolve]` questions.
+    pub(super) is_rehearsal: bool,
 }
 
 /// From the worker.

@@ -68,8 +68,8 @@ impl Link {
         let call = &tool_call.context().call;
         let brief = call.brief(tool_call.raw_arguments());
         self.is_busy = true;
-        self.send(&Order::Call(Box::new(Job { id: call.id, brief, time_left: call.time_left() })))
-            .await
+        let (time_left, is_rehearsal) = (call.time_left(), call.is_submission());
+        self.send(&Order::Call(Box::new(Job { id: call.id, brief, time_left, is_rehearsal }))).await
     }
 
     /// Acts as the worker's client until it has finished the call.

@@ -14,6 +14,7 @@ use crate::runtime::call::{Call, Purpose};
 use crate::runtime::entry::Entry;
 use crate::runtime::outbox::Stoppable;
 use crate::runtime::{Runtime, execution};
+use crate::tasks::submit::Form;
 use crate::telemetry::logs;
 use crate::{ServeError, Server, os};
 
@@ -24,6 +25,7 @@ const WATCH_MEMORY_EVERY: Duration = Duration::from_millis(10);
 /// Serves one tool until the server closes the pipe, and exits.
 pub(crate) fn serve(mut server: Server, tool: &str) -> ! {
     server.settings.make_private();
+    server.settings.store = None;
     // A handler that ignores a stop is dropped here just before the server would kill its worker.
     server.settings.cancel_grace -= server.settings.cancel_grace / 5;
     let log = logs::install(&server.settings);
@@ -73,14 +75,15 @@ async fn start(
     uplink: &Arc<Uplink>,
     job: Job,
 ) -> Weak<Call> {
-    let input = job.brief.into_input(Purpose::Invoke, uplink.relay());
+    let purpose = if job.is_rehearsal { Purpose::Submit(Form::Extension) } else { Purpose::Invoke };
+    let input = job.brief.into_input(purpose, uplink.relay());
     let mut call =
         Call::new(runtime.clone(), entry.clone(), None, input).with_time_left(job.time_left);
     call.id = job.id;
     let call = Arc::new(call);
     let (handler, server) = (entry.gate.running.take().await, runtime.gate.running.take().await);
     let current = Arc::downgrade(&call);
-    execution::start(call, Admission::Running(Permits { handler, server }));
+    execution::start(call, Admission::Running(Permits::new(handler, server)));
     current
 }
 

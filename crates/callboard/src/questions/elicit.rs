@@ -132,8 +132,7 @@ impl Question for OpenUrl {
     fn request(&self, revision: Revision) -> Result<Option<RawQuestion>, HandlerError> {
         let mut params = json!({ "mode": "url", "message": self.message, "url": self.url });
         if !revision.is_modern() {
-            let id = u128::from_ne_bytes(crate::runtime::random());
-            params["elicitationId"] = format!("{id:032x}").into();
+            params["elicitationId"] = crate::runtime::random_id().into();
         }
         Ok(Some(RawQuestion::new("elicitation/create", params)))
     }

@@ -51,7 +51,15 @@ impl RawQuestion {
         Self { method: method.into(), params }
     }
 
-    fn needs(&self) -> Result<Capability, HandlerError> {
+    pub(crate) fn set_meta(&mut self, key: &str, value: Value) {
+        if let Some(params) = self.params.as_object_mut()
+            && let Value::Object(meta) = params.entry("_meta").or_insert(json!({}))
+        {
+            meta.insert(key.into(), value);
+        }
+    }
+
+    pub(crate) fn needs(&self) -> Result<Capability, HandlerError> {
         Ok(match self.method.as_str() {
             "elicitation/create" if self.params["mode"] == "url" => Capability::UrlElicitation,
             "elicitation/create" => Capability::Elicitation,

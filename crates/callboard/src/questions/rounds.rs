@@ -112,8 +112,13 @@ impl Call {
         };
         let text = self.input.arguments();
         let arguments = serde_json::from_str(text).unwrap_or_else(|_| Value::from(text));
-        let is_local = self.session.is_some();
-        digest(&serde_json::json!([self.entry.kind(), target, arguments, is_local]))
+        digest(&serde_json::json!([self.entry.kind(), target, arguments, self.caller().key()]))
+    }
+
+    pub(crate) fn resolved_answers(&self) -> JsonObject {
+        let state = self.state.lock();
+        let resolved = state.asking.iter().flat_map(|asking| &asking.resolved);
+        resolved.filter_map(|(key, it)| Some((key.clone(), it.answer.clone()?))).collect()
     }
 
     pub(super) fn resolve(&self, key: &str, question: RawQuestion) -> Result<Value, HandlerError> {
@@ -173,7 +178,7 @@ impl Call {
             asking.waiting.iter().map(|it| (it.key.clone(), it.question.clone())).collect();
         drop(guard);
         self.entry.tool().inspect(|tool| tool.metrics.count(Outcome::InputRequired));
-        self.send_questions(reply, questions, &parked, self.entry.timeout);
+        self.send_questions(reply, questions, &parked, self.time_left());
     }
 
     pub(crate) fn is_parked(&self) -> bool {

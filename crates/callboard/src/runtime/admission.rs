@@ -84,7 +84,16 @@ impl Places {
 pub(crate) struct Permits {
     /// Outlives the call for as long as one of its threads does.
     pub(crate) handler: OwnedSemaphorePermit,
-    pub(crate) server: OwnedSemaphorePermit,
+    /// A task has a place among the server's tasks instead.
+    pub(crate) server: Option<OwnedSemaphorePermit>,
+    /// For how long a task was queued.
+    pub(crate) waited: Duration,
+}
+
+impl Permits {
+    pub(crate) fn new(handler: OwnedSemaphorePermit, server: OwnedSemaphorePermit) -> Self {
+        Self { handler, server: Some(server), waited: Duration::ZERO }
+    }
 }
 
 pub(crate) enum Admission {
@@ -101,7 +110,7 @@ impl Admission {
         if let Some(handler) = entry.gate.running.try_take()
             && let Some(server) = runtime.gate.running.try_take()
         {
-            return Ok(Self::Running(Permits { handler, server }));
+            return Ok(Self::Running(Permits::new(handler, server)));
         }
         if entry.stuck_threads() >= entry.gate.running.capacity {
             return Err(Refusal::Stuck);
@@ -115,10 +124,9 @@ impl Admission {
             Self::Running(permits) => permits,
             // The handler's turn comes first, so that a queue behind one slow tool holds none
             // of the places that the other tools share.
-            Self::Queued(_places) => Permits {
-                handler: entry.gate.running.take().await,
-                server: runtime.gate.running.take().await,
-            },
+            Self::Queued(_places) => {
+                Permits::new(entry.gate.running.take().await, runtime.gate.running.take().await)
+            }
         }
     }
 }
@@ -159,10 +167,13 @@ pub(crate) enum Refusal {
     Sessions,
     Subscriptions,
     ShuttingDown,
+    TasksFull,
+    StoreBusy,
+    StoreFailed,
 }
 
 impl Refusal {
-    pub(crate) const ALL: [Self; 8] = [
+    pub(crate) const ALL: [Self; 11] = [
         Self::ServerFull,
         Self::HandlerFull,
         Self::Stuck,
@@ -171,6 +182,9 @@ impl Refusal {
         Self::Sessions,
         Self::Subscriptions,
         Self::ShuttingDown,
+        Self::TasksFull,
+        Self::StoreBusy,
+        Self::StoreFailed,
     ];
 
     /// The metric's label and the client's message.
@@ -184,6 +198,14 @@ impl Refusal {
             Self::Sessions => ("sessions", "The server is overloaded: it has too many sessions"),
             Self::Subscriptions => ("subscriptions", "The server has too many subscriptions"),
             Self::ShuttingDown => ("shutting_down", "The server is shutting down"),
+            Self::TasksFull => {
+                ("tasks_full", "The server is overloaded: its queue of tasks is full")
+            }
+            Self::StoreBusy => ("store_busy", "The server's store is locked or out of reach"),
+            Self::StoreFailed => (
+                "store_failed",
+                "The server's store is full, unwritable or damaged; its log says which",
+            ),
         }
     }
 }

@@ -20,6 +20,9 @@ use super::reply::Reply;
 use super::session::Session;
 use super::{Runtime, next_id};
 use crate::questions::rounds::Asking;
+use crate::tasks::methods::Method;
+use crate::tasks::submit::Form;
+use crate::telemetry::metrics::ToolMetrics;
 use crate::{Completing, HandlerError};
 
 pub(crate) struct Call {
@@ -29,7 +32,7 @@ pub(crate) struct Call {
     pub(crate) session: Option<Arc<Session>>,
     pub(crate) input: Input,
     pub(crate) started: Instant,
-    timeout: Duration,
+    pub(super) timeout: Duration,
     /// Wakes the Execution actor when a question is asked or answered.
     pub(crate) attention: Notify,
     pub(crate) state: Mutex<CallState>,
@@ -70,6 +73,9 @@ pub(crate) enum Purpose {
     /// To read the resource at this URI.
     Read(String),
     Complete(Box<Completing>),
+    /// To make a task of a call, which a worker takes only as far as its `#[resolve]` questions.
+    Submit(Form),
+    Tasks(Box<Method>),
 }
 
 #[derive(Default)]
@@ -77,6 +83,8 @@ pub(crate) struct CallState {
     /// Absent once answered, and while a question has the call parked.
     pub(crate) reply: Option<Reply>,
     pub(crate) is_concluded: bool,
+    /// Whether the counting of this call is left to a task.
+    pub(crate) has_made_task: bool,
     pub(crate) asking: Option<Box<Asking>>,
     pub(crate) progress: Option<(f64, Option<f64>)>,
     pub(crate) permit: Option<OwnedSemaphorePermit>,
@@ -120,6 +128,19 @@ impl Call {
     /// When the call times out. `None` if that is too far off to say.
     pub(crate) fn deadline(&self) -> Option<Instant> {
         self.started.checked_add(self.timeout)
+    }
+
+    pub(crate) fn is_submission(&self) -> bool {
+        matches!(self.input.purpose, Purpose::Submit(_))
+    }
+
+    pub(crate) fn is_about_tasks(&self) -> bool {
+        matches!(self.input.purpose, Purpose::Tasks(_))
+    }
+
+    /// Where this call's time and size are recorded. A task's are those of its run.
+    pub(crate) fn metrics(&self) -> Option<&ToolMetrics> {
+        self.entry.tool().filter(|_| !self.is_submission()).map(|tool| &tool.metrics)
     }
 
     pub(crate) fn stop_reason(&self) -> Option<Stop> {

@@ -21,7 +21,7 @@ pub(crate) struct Catalog {
 impl Catalog {
     pub(crate) fn shelf_for(&self, entry: &Entry) -> &Shelf {
         match &entry.body {
-            Body::Tool(_) => &self.tools,
+            Body::Tool(_) | Body::TaskMethods => &self.tools,
             Body::Resource(resource) if resource.template.is_some() => &self.templates,
             Body::Resource(_) => &self.resources,
             Body::Prompt(_) => &self.prompts,
@@ -55,8 +55,9 @@ struct Order {
 /// A shelf at one moment, in the order of registration.
 pub(crate) struct Listing {
     pub(crate) entries: Vec<Arc<Entry>>,
-    /// Each entry's definition, serialized once for each revision that asks.
-    rendered: [OnceLock<Vec<String>>; Revision::ALL.len()],
+    /// Each entry's definition, serialized once for each revision that asks, and once more for
+    /// clients with the tasks extension.
+    rendered: [OnceLock<Vec<String>>; Revision::ALL.len() + 1],
 }
 
 impl Shelf {
@@ -95,15 +96,17 @@ impl Shelf {
 }
 
 impl Listing {
-    pub(crate) fn definitions(&self, revision: Revision) -> &[String] {
+    pub(crate) fn definitions(&self, revision: Revision, has_tasks: bool) -> &[String] {
         let render = |entry: &Arc<Entry>| match &entry.body {
-            Body::Tool(tool) => tool.definition.to_json(revision),
+            Body::Tool(tool) => tool.definition_for(revision, has_tasks).to_json(revision),
+            Body::TaskMethods => String::new(),
             Body::Resource(resource) if resource.template.is_some() => {
                 TemplateDefinition(resource.definition.clone()).to_json(revision)
             }
             Body::Resource(resource) => resource.definition.to_json(revision),
             Body::Prompt(prompt) => prompt.definition.to_json(revision),
         };
-        self.rendered[revision as usize].get_or_init(|| self.entries.iter().map(render).collect())
+        self.rendered[revision as usize + usize::from(has_tasks)]
+            .get_or_init(|| self.entries.iter().map(render).collect())
     }
 }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use callboard_protocol::incoming::{Message, Meta, meta_in};
-use callboard_protocol::{ClientCapabilities, Implementation, JsonObject, LogLevel, Raw, outgoing};
+use callboard_protocol::{
+    ClientCapabilities, Implementation, JsonObject, LogLevel, ObjectWriter, Raw, outgoing,
+};
 
 use super::call::Call;
 use super::relay::Notice;
@@ -82,8 +84,9 @@ impl Call {
         if let Some(reply) = state.reply.as_ref().filter(|_| is_further)
             && let Some(token) = &reply.progress_token
         {
-            let text = progress.message.as_deref();
-            self.send_notice(reply, outgoing::progress(reply.revision, token, amounts, text));
+            let write =
+                |params: &mut ObjectWriter<'_>| progress.write(reply.revision, token, params);
+            self.send_notice(reply, outgoing::notification(outgoing::PROGRESS, write));
         }
     }
 

@@ -1,6 +1,9 @@
 //! How a call ends: counted once, answered once.
 
-use callboard_protocol::{PromptMessage, ResourceContents, RpcError, ToolResult, excerpt};
+use callboard_protocol::{
+    ObjectWriter, PromptMessage, ResourceContents, RpcError, ToolResult, excerpt,
+};
+use humantime::format_duration;
 use serde::{Deserialize, Serialize};
 
 use super::call::{Call, Purpose};
@@ -19,11 +22,13 @@ pub(crate) enum Stop {
     TimedOut,
     ShuttingDown,
     SessionEnded,
+    /// A task has said nothing for too long.
+    Stalled,
 }
 
 impl Stop {
     pub(super) fn from_level(level: u8) -> Option<Self> {
-        [Self::Cancelled, Self::TimedOut, Self::ShuttingDown, Self::SessionEnded]
+        [Self::Cancelled, Self::TimedOut, Self::ShuttingDown, Self::SessionEnded, Self::Stalled]
             .into_iter()
             .find(|stop| *stop as u8 == level)
     }
@@ -34,6 +39,16 @@ pub(crate) enum Output {
     Resource(Vec<ResourceContents>),
     Prompt(Vec<PromptMessage>),
     Completion(Vec<String>),
+    /// A result's type, and its members as an object.
+    Members(&'static str, String),
+}
+
+impl Output {
+    pub(crate) fn members(kind: &'static str, write: impl FnOnce(&mut ObjectWriter<'_>)) -> Self {
+        let mut json = Vec::with_capacity(512);
+        ObjectWriter::write(&mut json, write);
+        Self::Members(kind, String::from_utf8(json).expect("JSON is UTF-8"))
+    }
 }
 
 pub(crate) type Ending = Result<Output, HandlerError>;
@@ -52,7 +67,7 @@ impl Call {
             return relayed.relay.clone().conclude(self, ending);
         }
         // Counted first, so that whoever has the answer also finds it in the metrics.
-        let answer = self.account(ending);
+        let (_, answer) = self.account(ending);
         let Some(reply) = reply else { return };
         match answer {
             Answer::Output(output) => self.write(reply, output),
@@ -63,7 +78,7 @@ impl Call {
     }
 
     /// Logs and counts an ending, and gives what the client may be told of it.
-    pub(crate) fn account(&self, ending: Ending) -> Answer {
+    pub(crate) fn account(&self, ending: Ending) -> (Outcome, Answer) {
         let (outcome, answer) = match ending.map_err(HandlerError::into_failure) {
             Ok(Output::Tool(result)) if result.is_error => {
                 (Outcome::ToolError, Answer::Output(Output::Tool(result)))
@@ -71,15 +86,17 @@ impl Call {
             Ok(output) => (Outcome::Ok, Answer::Output(output)),
             Err(failure) => self.explain(failure),
         };
-        if let Some(tool) = self.entry.tool() {
-            tool.metrics.count(outcome);
-            tool.metrics.duration.record(self.started.elapsed());
+        if let Some(metrics) = self.metrics() {
+            metrics.count(outcome);
+            metrics.duration.record(self.started.elapsed());
             if let Answer::Output(Output::Tool(result)) = &answer {
-                tool.metrics.output_tokens.record(tokens::in_result(result) as f64);
+                metrics.output_tokens.record(tokens::in_result(result) as f64);
             }
-            tool.metrics.in_flight.decrement(1);
+            metrics.in_flight.decrement(1);
+        } else if let Some(tool) = self.entry.tool().filter(|_| !self.state.lock().has_made_task) {
+            tool.metrics.count(outcome);
         }
-        answer
+        (outcome, answer)
     }
 
     /// Decides what the client is told. Only text that was written for it gets there.
@@ -107,10 +124,18 @@ impl Call {
                 );
                 (Outcome::Crash, RpcError::INTERNAL_ERROR, None)
             }
-            Failure::Stopped(Stop::TimedOut) => {
-                let limit = humantime::format_duration(self.entry.timeout);
-                tracing::warn!(tool = name, call = self.id, "timed out after {limit}");
-                (Outcome::Timeout, RpcError::TIMED_OUT, Some(format!("timed out after {limit}")))
+            Failure::Rehearsed => (Outcome::Crash, RpcError::INTERNAL_ERROR, None),
+            Failure::Stopped(stop @ (Stop::TimedOut | Stop::Stalled)) => {
+                let stall = self.entry.task().and_then(|policy| policy.stall_timeout);
+                let limit = if self.is_submission() { self.timeout } else { self.entry.timeout };
+                let text = match stall.filter(|_| stop == Stop::Stalled) {
+                    Some(limit) => {
+                        format!("stalled: it reported nothing for {}", format_duration(limit))
+                    }
+                    None => format!("timed out after {}", format_duration(limit)),
+                };
+                tracing::warn!(tool = name, call = self.id, "{text}");
+                (Outcome::Timeout, RpcError::TIMED_OUT, Some(text))
             }
             Failure::Stopped(Stop::Cancelled) => return (Outcome::Cancelled, Answer::Nothing),
             Failure::Stopped(stop) => {
@@ -122,6 +147,9 @@ impl Call {
                     return (Outcome::Denied, Answer::Error(error));
                 }
                 (Outcome::Denied, RpcError::INVALID_PARAMS, Some(error.message))
+            }
+            Failure::Protocol(error) if error.code == RpcError::OVERLOADED => {
+                return (Outcome::Overloaded, Answer::Error(error));
             }
             Failure::Protocol(error) => return (Outcome::ToolError, Answer::Error(error)),
         };
@@ -141,7 +169,8 @@ impl Call {
                     _ => RpcError::new(code, message).with_data(serde_json::json!({ "uri": uri })),
                 })
             }
-            (Purpose::Invoke, Body::Tool(_)) => {
+            (_, Body::TaskMethods) => Answer::Error(RpcError::new(code, format!("Error{detail}"))),
+            (_, Body::Tool(_)) => {
                 let result = ToolResult::error(format!("Error executing tool {name}{detail}"));
                 Answer::Output(Output::Tool(result))
             }
@@ -181,6 +210,9 @@ impl Call {
                 result.objects("messages", messages, |one, members| one.write(revision, members));
             }),
             Output::Completion(values) => reply.completion(runtime, &values),
+            Output::Members(kind, json) => {
+                reply.result_of_type(runtime, kind, None, |result| result.splice(&json))
+            }
         }
     }
 }

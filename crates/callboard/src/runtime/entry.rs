@@ -15,8 +15,10 @@ use serde::de::DeserializeOwned;
 
 use super::admission::Gate;
 use super::scope::Scope;
+use crate::hosting::settings::Settings;
 use crate::isolation::pool::Workers;
 use crate::schema::{Conversion, Path, Problems, Rules};
+use crate::tasks::Policy;
 use crate::telemetry::metrics::ToolMetrics;
 use crate::{Completing, Context, HandlerError, Middleware, ToolHandler};
 
@@ -47,6 +49,7 @@ pub(crate) enum Body {
     Tool(Box<ToolBody>),
     Resource(Box<ResourceBody>),
     Prompt(Box<PromptBody>),
+    TaskMethods,
 }
 
 pub(crate) struct ToolBody {
@@ -61,6 +64,7 @@ pub(crate) struct ToolBody {
     pub(crate) metrics: ToolMetrics,
     pub(crate) workers: Option<Arc<Workers>>,
     pub(crate) memory_limit: Option<u64>,
+    pub(crate) task: Option<Policy>,
 }
 
 pub(crate) struct ResourceBody {
@@ -77,6 +81,27 @@ pub(crate) struct PromptBody {
 }
 
 impl Entry {
+    pub(super) fn for_task_methods(settings: &Settings) -> Self {
+        Self {
+            id: super::next_id(),
+            name: "tasks".into(),
+            gate: Gate::new(settings.most_for_one_handler(), settings.max_queue / 8, None),
+            timeout: Duration::MAX,
+            requires: Vec::new(),
+            rules: Arc::default(),
+            conversion: Conversion::Strict,
+            completers: Vec::new(),
+            scope: Arc::default(),
+            states: Vec::new(),
+            stuck: 0.into(),
+            body: Body::TaskMethods,
+        }
+    }
+
+    pub(crate) fn task(&self) -> Option<&Policy> {
+        self.tool()?.task.as_ref()
+    }
+
     pub(crate) fn tool(&self) -> Option<&ToolBody> {
         match &self.body {
             Body::Tool(tool) => Some(tool),
@@ -96,6 +121,7 @@ impl Entry {
             Body::Tool(_) => "tool",
             Body::Resource(_) => "resource",
             Body::Prompt(_) => "prompt",
+            Body::TaskMethods => "request",
         }
     }
 

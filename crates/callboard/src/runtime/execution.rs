@@ -20,6 +20,7 @@ use super::outbox::Stoppable;
 use super::reply::Reply;
 use super::session_actor::Busy;
 use super::{Phase, spawn_child, watchdog};
+use crate::tasks::submit::submit;
 use crate::telemetry::metrics::{ActorKind, Outcome};
 use crate::telemetry::tokens;
 use crate::{Context, HandlerError, Next};
@@ -45,9 +46,9 @@ pub(crate) fn launch(call: Arc<Call>, mut reply: Reply) {
 /// Starts the actor of a call that has been admitted.
 pub(crate) fn start(call: Arc<Call>, admission: Admission) {
     let runtime = &call.runtime;
-    if let Some(tool) = call.entry.tool() {
-        tool.metrics.in_flight.increment(1);
-        tool.metrics.input_tokens.record(tokens::estimate(call.input.arguments()) as f64);
+    if let Some(metrics) = call.metrics() {
+        metrics.in_flight.increment(1);
+        metrics.input_tokens.record(tokens::estimate(call.input.arguments()) as f64);
     }
     let mut busy = call.session.as_ref().map(|session| Busy::new(session, runtime));
     let supervisor =
@@ -173,11 +174,10 @@ async fn enter(
         Admission::Running(permits) => permits,
         queued => Box::pin(call.until_stopped(queued.wait(&call.runtime, &call.entry))).await?,
     };
-    *server_permit = Some(permits.server);
+    *server_permit = permits.server;
     call.state.lock().permit = Some(permits.handler);
-    if let Some(tool) = call.entry.tool() {
-        let waited = if was_queued { call.started.elapsed() } else { Duration::ZERO };
-        tool.metrics.queue_wait.record(waited);
+    if let Some(metrics) = call.metrics() {
+        metrics.queue_wait.record(if was_queued { call.started.elapsed() } else { permits.waited });
     }
     call.stop_reason().map_or(Ok(()), Err)
 }
@@ -191,6 +191,11 @@ async fn perform(call: &Arc<Call>) -> Ending {
             None => Ok(Vec::new()),
         }
         .map(Output::Completion),
+        (Purpose::Submit(form), _) if call.relayed().is_none() => {
+            Box::pin(submit(call, *form)).await
+        }
+        (Purpose::Tasks(method), _) => Box::pin(method.perform(call)).await,
+        (_, Body::TaskMethods) => Err(HandlerError::internal("no method was named")),
         (_, Body::Tool(tool)) => tool.checked(Next::start(context).await?).map(Output::Tool),
         (_, Body::Resource(resource)) => (resource.handler)(context).await.map(Output::Resource),
         (_, Body::Prompt(prompt)) => (prompt.handler)(context).await.map(Output::Prompt),

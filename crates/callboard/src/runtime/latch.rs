@@ -21,11 +21,14 @@ impl Latch {
         self.raised.notify_waiters();
     }
 
-    /// Sets the level, if it was never set.
-    pub(crate) fn set_once(&self, level: u8) {
-        if self.level.compare_exchange(0, level, Ordering::SeqCst, Ordering::SeqCst).is_ok() {
+    /// Sets the level if it was never set, and says whether it did.
+    pub(crate) fn set_once(&self, level: u8) -> bool {
+        let is_first =
+            self.level.compare_exchange(0, level, Ordering::SeqCst, Ordering::SeqCst).is_ok();
+        if is_first {
             self.raised.notify_waiters();
         }
+        is_first
     }
 
     pub(crate) async fn reaches(&self, level: u8) {

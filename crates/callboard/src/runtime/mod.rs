@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! Router ─┬─ Session ── Execution …
-//!         ├─ Execution (a call with no session)
+//!         ├─ Execution (a call with no session, or a run of a task)
 //!         ├─ ThreadPool
 //!         └─ Worker (a child process)
 //! ```
@@ -13,6 +13,7 @@
 pub(crate) mod admission;
 pub(crate) mod budget;
 pub(crate) mod call;
+pub(crate) mod caller;
 pub(crate) mod catalog;
 mod client;
 pub(crate) mod ending;
@@ -39,13 +40,17 @@ use callboard_protocol::{CacheHint, Definition, Implementation, Revision};
 use futures_util::FutureExt;
 use ractor::{Actor, ActorCell, ActorRef};
 
+use crate::ServeError;
 use crate::hosting::settings::Settings;
 use crate::isolation::Isolation;
 use crate::questions::seal::Seal;
+use crate::storage::Storage;
+use crate::tasks::Tasks;
 use crate::telemetry::metrics::Metrics;
 use admission::Gate;
 use call::Call;
 use catalog::Catalog;
+use entry::Entry;
 use latch::Latch;
 use listeners::Listeners;
 use pool::Pool;
@@ -71,6 +76,10 @@ pub(crate) struct Runtime {
     /// The calls that did not finish in one poll, by id. The others are never seen waiting.
     pub(crate) waiting: Registry<u64, Arc<Call>>,
     pub(crate) seal: Seal,
+    pub(crate) storage: Storage,
+    pub(crate) tasks: Tasks,
+    /// The handler of the `tasks/*` methods.
+    pub(crate) task_methods: Arc<Entry>,
     pub(crate) metrics: Metrics,
     /// Tells this process's call ids from those of another, or of an earlier run.
     pub(crate) instance: u64,
@@ -102,9 +111,16 @@ pub(crate) enum Phase {
 }
 
 impl Runtime {
-    pub(crate) fn new(identity: Identity, settings: Settings, isolation: Isolation) -> Arc<Self> {
+    pub(crate) fn new(
+        identity: Identity,
+        settings: Settings,
+        isolation: Isolation,
+    ) -> Result<Arc<Self>, ServeError> {
         let metrics = Metrics::new();
-        Arc::new(Self {
+        Ok(Arc::new(Self {
+            storage: Storage::new(&identity.implementation.name, &settings)?,
+            tasks: Tasks::new(settings.max_tasks),
+            task_methods: Arc::new(Entry::for_task_methods(&settings)),
             server_info: identity.implementation.to_json(Revision::MODERN),
             identity,
             catalog: Catalog::default(),
@@ -122,7 +138,7 @@ impl Runtime {
             phase: Latch::default(),
             router: OnceLock::new(),
             failure: OnceLock::new(),
-        })
+        }))
     }
 
     pub(crate) fn router(&self) -> &ActorCell {
@@ -174,6 +190,11 @@ pub(crate) fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).expect("the operating system has a source of randomness");
     bytes
+}
+
+/// An id that no one can guess.
+pub(crate) fn random_id() -> String {
+    format!("{:032x}", u128::from_ne_bytes(random()))
 }
 
 /// Starts an actor under `supervisor`, or drops `arguments` if the supervisor has stopped.

@@ -7,8 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::call::{Arguments, Call, Input, Purpose};
+use super::caller::Caller;
 use super::ending::Ending;
 use super::entry::Pending;
+use crate::tasks::AttemptBrief;
 use crate::{HandlerError, Progress, RawQuestion};
 
 /// Stands in for the client of such a call.
@@ -19,7 +21,7 @@ pub(crate) trait Relay: Send + Sync {
 }
 
 /// What a handler says without waiting.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Notice {
     Progress(Progress),
     Log(LogLevel, Value),
@@ -30,9 +32,10 @@ pub(crate) enum Notice {
 pub(crate) enum Request {
     /// With the name of its `#[resolve]` parameter, if it has one.
     Question(RawQuestion, Option<String>),
+    Checkpoint(String),
 }
 
-/// All that such a call knows of its request.
+/// All that such a call knows of its request. As a task's input, it is part of the store's format.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Brief {
     revision: Revision,
@@ -40,6 +43,10 @@ pub(crate) struct Brief {
     pub(crate) capabilities: ClientCapabilities,
     pub(crate) client: Option<Implementation>,
     pub(crate) meta: JsonObject,
+    pub(crate) caller: Caller,
+    /// The answers to `#[resolve]` questions that were settled before a task was made.
+    pub(crate) resolved: JsonObject,
+    pub(crate) attempt: Option<AttemptBrief>,
 }
 
 pub(crate) struct Relayed {
@@ -48,6 +55,10 @@ pub(crate) struct Relayed {
 }
 
 impl Brief {
+    pub(crate) fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("a brief is plain data")
+    }
+
     pub(crate) fn into_input(mut self, purpose: Purpose, relay: Arc<dyn Relay>) -> Input {
         let message = std::mem::take(&mut self.arguments);
         Input {
@@ -68,13 +79,19 @@ impl Call {
             capabilities: self.capabilities(),
             client: self.client_info(),
             meta: self.whole_meta(),
+            caller: self.caller(),
+            resolved: self.resolved_answers(),
+            attempt: self.relayed().and_then(|relayed| relayed.brief.attempt.clone()),
         }
     }
 
-    /// Does for a worker what its handler asked for.
     pub(crate) async fn request(self: &Arc<Self>, request: Request) -> Result<Value, HandlerError> {
-        match request {
-            Request::Question(question, key) => self.put_raw(question, key.as_deref()).await,
+        match (request, self.relayed()) {
+            (Request::Question(question, key), _) => self.put_raw(question, key.as_deref()).await,
+            (checkpoint, Some(relayed)) => {
+                self.until_stopped(relayed.relay.clone().request(checkpoint)).await?
+            }
+            (Request::Checkpoint(_), None) => Ok(Value::Null),
         }
     }
 

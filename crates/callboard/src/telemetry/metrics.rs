@@ -96,6 +96,14 @@ pub(crate) struct ToolMetrics {
     pub(crate) loop_blocks: Counter,
 }
 
+pub(crate) struct TaskMetrics {
+    pub(crate) created: Counter,
+    pub(crate) completed: Counter,
+    pub(crate) failed: Counter,
+    pub(crate) cancelled: Counter,
+    pub(crate) retries: Counter,
+}
+
 impl Metrics {
     pub(crate) fn new() -> Self {
         let series = Series::new();
@@ -180,6 +188,21 @@ impl Metrics {
         }
     }
 
+    pub(crate) fn task(&self, tool: &str) -> TaskMetrics {
+        let count = |name, help| self.series.counter(name, help, &[("tool", tool)]);
+        let [completed, failed, cancelled] = ["completed", "failed", "cancelled"].map(|status| {
+            let labels = [("tool", tool), ("status", status)];
+            self.series.counter("callboard_tasks_finished_total", "Tasks that ended.", &labels)
+        });
+        TaskMetrics {
+            created: count("callboard_tasks_created_total", "Tasks committed to the store."),
+            retries: count("callboard_task_retries_total", "Runs of a task after its server died."),
+            completed,
+            failed,
+            cancelled,
+        }
+    }
+
     pub(crate) fn count_start(&self, kind: ActorKind) {
         self.starts[kind as usize].increment(1);
     }
@@ -239,6 +262,16 @@ impl Runtime {
         for tool in &self.catalog.tools.listing().entries {
             let help = "Threads still running for calls that are over.";
             set("callboard_stuck_threads", help, &[("tool", &tool.name)], tool.stuck_threads());
+            if let Some(policy) = tool.task() {
+                let counts = [
+                    ("running", policy.running.taken()),
+                    ("queued", self.tasks.queued(&tool.name)),
+                ];
+                for (state, count) in counts {
+                    let help = "Tasks running here, and queued in the whole deployment.";
+                    set("callboard_tasks", help, &[("tool", &tool.name), ("state", state)], count);
+                }
+            }
             for (state, places) in [("running", &tool.gate.running), ("queued", &tool.gate.queued)]
             {
                 let labels = [("tool", tool.name.as_str()), ("state", state)];

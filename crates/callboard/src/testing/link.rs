@@ -26,6 +26,8 @@ pub(super) struct Link {
 impl Link {
     pub(super) fn open(mut server: Server) -> Result<Self, ServeError> {
         server.settings.make_private();
+        #[cfg(feature = "sqlite")]
+        server.settings.store.get_or_insert_with(|| "memory".into());
         let event_loop =
             tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
         let (to_server, input) = unbounded_channel();

@@ -1,0 +1,50 @@
+//! Named pieces of text that expire.
+
+use std::time::Duration;
+
+use crate::{Result, Store};
+
+pub(crate) const PURGE: &str = "DELETE FROM callboard_records WHERE (server, name) IN (
+    SELECT server, name FROM callboard_records WHERE expires < {now} LIMIT $1 {skip_locked}
+) RETURNING name";
+
+impl Store {
+    /// Stores a record for `keep`, unless a live one has its name. Gives the one that stands.
+    pub async fn add_record(&self, name: &str, body: String, keep: Duration) -> Result<String> {
+        let sql = "INSERT INTO callboard_records AS old (server, name, body, expires)
+            VALUES ($1, $2, $3, {now} + $4)
+            ON CONFLICT (server, name) DO UPDATE SET
+                body = CASE WHEN old.expires < {now} THEN excluded.body ELSE old.body END,
+                expires = CASE WHEN old.expires < {now} THEN excluded.expires ELSE old.expires END
+            RETURNING body";
+        let cells = [(&self.who.server).into(), name.into(), body.into(), keep.into()];
+        Ok(self.run(sql, cells).await?.pop().map(|mut row| row.text()).unwrap_or_default())
+    }
+
+    /// The record with this name, unless it has expired.
+    pub async fn record(&self, name: &str) -> Result<Option<String>> {
+        let sql = "SELECT body FROM callboard_records WHERE server = $1 AND name = $2 AND expires >= {now}";
+        let mut rows = self.run(sql, [(&self.who.server).into(), name.into()]).await?;
+        Ok(rows.pop().map(|mut row| row.text()))
+    }
+
+    /// Keeps a record for `keep` from now, with a new body if one is given, and says whether it
+    /// was still there. One that was removed stays removed.
+    pub async fn update_record(
+        &self,
+        name: &str,
+        body: Option<String>,
+        keep: Duration,
+    ) -> Result<bool> {
+        let sql = "UPDATE callboard_records SET body = coalesce($3, body), expires = {now} + $4
+            WHERE server = $1 AND name = $2 RETURNING name";
+        let cells = [(&self.who.server).into(), name.into(), body.into(), keep.into()];
+        Ok(!self.run(sql, cells).await?.is_empty())
+    }
+
+    /// Removes a record, if there is one.
+    pub async fn remove_record(&self, name: &str) -> Result<()> {
+        let sql = "DELETE FROM callboard_records WHERE server = $1 AND name = $2";
+        self.run(sql, [(&self.who.server).into(), name.into()]).await.map(drop)
+    }
+}

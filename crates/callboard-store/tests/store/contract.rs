@@ -1,0 +1,254 @@
+//! What every database must do. Each test is given a way to connect to a new, empty one.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use callboard_store::{Database, Identity, NewTask, Queued, Stage, Store, StoredTask};
+use futures_util::future::join_all;
+
+pub(crate) const HOUR: Duration = Duration::from_secs(3600);
+
+pub(crate) struct Site(pub(crate) Box<dyn Fn() -> Arc<dyn Database>>);
+
+impl Site {
+    pub(crate) fn member(&self, name: &str) -> Store {
+        self.member_of("server", "deployment", name)
+    }
+
+    fn member_of(&self, server: &str, deployment: &str, member: &str) -> Store {
+        let (server, deployment, member) = (server.into(), deployment.into(), member.into());
+        Store::new(self.0(), Identity { server, deployment, member })
+    }
+}
+
+pub(crate) fn queued(id: &str) -> NewTask {
+    NewTask {
+        id: id.into(),
+        caller: "ada".into(),
+        tool: "job".into(),
+        input: Some(format!("input of {id}")),
+        status: "new".into(),
+        max_attempts: 3,
+        keep: HOUR,
+        queue_for: Some(HOUR),
+    }
+}
+
+fn running(id: &str) -> NewTask {
+    NewTask { queue_for: None, ..queued(id) }
+}
+
+pub(crate) async fn get(store: &Store, id: &str) -> Option<StoredTask> {
+    store.tasks(&[id.into()]).await.unwrap().pop()
+}
+
+/// Lets the database's clock move on.
+async fn tick() {
+    tokio::time::sleep(Duration::from_millis(5)).await;
+}
+
+/// Runs each test of the contract against the databases that `$site` makes.
+macro_rules! keeps_the_contract {
+    ($(#[$attribute:meta])* $site:path) => {
+        crate::contract::keeps_the_contract!(@each [$(#[$attribute])*] $site:
+            a_task_and_its_outcome_are_seen_by_every_member
+            a_finished_task_never_changes
+            each_queued_task_is_claimed_once
+            claims_go_oldest_first_and_only_to_the_deployment_and_tool
+            an_owner_that_lost_its_lease_cannot_write
+            a_handover_keeps_the_checkpoint_and_costs_no_attempt
+            a_retry_waits_for_its_delay
+            expired_tasks_vanish_and_running_ones_do_not
+            a_list_pages_through_one_callers_tasks
+            mail_arrives_once_and_in_order
+            the_first_record_stands_and_a_removed_one_stays_removed
+        );
+    };
+    (@each $attributes:tt $site:path: $($test:ident)*) => {
+        $(crate::contract::keeps_the_contract!(@one $attributes $site, $test);)*
+    };
+    (@one [$(#[$attribute:meta])*] $site:path, $test:ident) => {
+        #[tokio::test]
+        $(#[$attribute])*
+        async fn $test() {
+            crate::contract::$test($site().await).await;
+        }
+    };
+}
+pub(crate) use keeps_the_contract;
+
+pub(crate) async fn a_task_and_its_outcome_are_seen_by_every_member(site: Site) {
+    let (one, other) = (site.member("one"), site.member("other"));
+    assert_eq!(get(&other, "a").await, None);
+    let created = one.create(running("a")).await.unwrap();
+    assert_eq!((created.stage, created.owner.as_deref()), (Stage::Running, Some("one")));
+    assert_eq!(get(&other, "a").await, Some(created.clone()));
+
+    let outcome = "'; DROP TABLE callboard_tasks; -- {now} $1 ünï".repeat(50_000);
+    one.finish(&created.lease(), "done".into(), Some(outcome.clone())).await.unwrap().unwrap();
+    let finished = get(&other, "a").await.unwrap();
+    assert_eq!((finished.stage, &*finished.status), (Stage::Finished, "done"));
+    assert!(finished.version > created.version && finished.outcome == Some(outcome));
+    assert_eq!(get(&site.member_of("another server", "deployment", "x"), "a").await, None);
+}
+
+pub(crate) async fn a_finished_task_never_changes(site: Site) {
+    let store = site.member("one");
+    let lease = store.create(running("a")).await.unwrap().lease();
+    assert!(store.cancel("a", "cancelled".into()).await.unwrap().is_some());
+    let before = get(&store, "a").await;
+    assert_eq!(store.finish(&lease, "done".into(), Some("late".into())).await.unwrap(), None);
+    assert_eq!(store.set_status(&lease, "working".into()).await.unwrap(), None);
+    assert_eq!(store.requeue(&lease, "again".into(), (None, HOUR)).await.unwrap(), None);
+    assert_eq!(store.cancel("a", "twice".into()).await.unwrap(), None);
+    assert_eq!(get(&store, "a").await, before);
+}
+
+pub(crate) async fn each_queued_task_is_claimed_once(site: Site) {
+    let members: Vec<_> = (0..4).map(|n| site.member(&format!("member {n}"))).collect();
+    let created = join_all((0..200).map(|n| members[n % 4].create(queued(&n.to_string())))).await;
+    assert!(created.iter().all(Result::is_ok), "{created:?}");
+    let drain = async |store: &Store| {
+        let mut ids = Vec::new();
+        while let batch @ [_, ..] = &store.claim("job", 7, "claimed").await.unwrap()[..] {
+            assert!(batch.len() <= 7);
+            assert!(batch.iter().all(|one| one.input == format!("input of {}", one.task.id)));
+            ids.extend(batch.iter().map(|one| one.task.id.clone()));
+        }
+        assert_eq!(store.owned().await.unwrap().len(), ids.len());
+        ids
+    };
+    let ids = join_all(members.iter().map(drain)).await.concat();
+    assert_eq!((ids.len(), ids.iter().collect::<HashSet<_>>().len()), (200, 200));
+}
+
+pub(crate) async fn claims_go_oldest_first_and_only_to_the_deployment_and_tool(site: Site) {
+    let store = site.member("one");
+    for id in ["c", "a", "b"] {
+        store.create(queued(id)).await.unwrap();
+        tick().await;
+    }
+    let census = Queued { tool: "job".into(), caller: "ada".into(), count: 3, is_due: true };
+    assert_eq!(store.queued().await.unwrap(), [census]);
+    let foreign = site.member_of("server", "other data", "two");
+    assert!(foreign.claim("job", 9, "").await.unwrap().is_empty());
+    assert!(foreign.queued().await.unwrap().is_empty());
+    assert!(store.claim("another tool", 9, "").await.unwrap().is_empty());
+    let claimed = store.claim("job", 2, "").await.unwrap();
+    assert_eq!(claimed.iter().map(|one| &*one.task.id).collect::<Vec<_>>(), ["c", "a"]);
+}
+
+pub(crate) async fn an_owner_that_lost_its_lease_cannot_write(site: Site) {
+    let (stalled, heir) = (site.member("stalled"), site.member("heir"));
+    stalled.renew(HOUR).await.unwrap();
+    let old = stalled.create(running("a")).await.unwrap().lease();
+    assert!(stalled.set_checkpoint(&old, "step 1".into()).await.unwrap());
+    assert!(heir.abandoned().await.unwrap().is_empty());
+
+    stalled.renew(Duration::ZERO).await.unwrap();
+    tick().await;
+    assert!(stalled.abandoned().await.unwrap().is_empty(), "no one reaps itself");
+    let found = heir.abandoned().await.unwrap().remove(0);
+    heir.requeue(&found.lease(), "again".into(), (Some(Duration::ZERO), HOUR)).await.unwrap();
+    let taken = heir.claim("job", 1, "taken").await.unwrap().remove(0);
+    assert_eq!((taken.task.attempts, taken.checkpoint.as_deref()), (2, Some("step 1")));
+
+    stalled.renew(HOUR).await.unwrap();
+    assert!(!stalled.set_checkpoint(&old, "step 2".into()).await.unwrap());
+    assert_eq!(stalled.set_status(&old, "mine".into()).await.unwrap(), None);
+    assert_eq!(stalled.finish(&old, "mine".into(), None).await.unwrap(), None);
+    assert!(stalled.owned().await.unwrap().is_empty());
+    assert_eq!(get(&heir, "a").await, Some(taken.task));
+}
+
+pub(crate) async fn a_handover_keeps_the_checkpoint_and_costs_no_attempt(site: Site) {
+    let store = site.member("one");
+    let first = store.create(running("a")).await.unwrap().lease();
+    for step in ["step 1", "step 2"] {
+        assert!(store.set_checkpoint(&first, step.into()).await.unwrap());
+    }
+    store.requeue(&first, "handed over".into(), (None, HOUR)).await.unwrap().unwrap();
+    let again = store.claim("job", 1, "").await.unwrap().remove(0);
+    assert_eq!((again.task.attempts, again.checkpoint.as_deref()), (1, Some("step 2")));
+    assert!(!store.set_checkpoint(&first, "stale".into()).await.unwrap(), "even for one member");
+}
+
+pub(crate) async fn a_retry_waits_for_its_delay(site: Site) {
+    let store = site.member("one");
+    let lease = store.create(running("a")).await.unwrap().lease();
+    store.requeue(&lease, "later".into(), (Some(HOUR), HOUR)).await.unwrap().unwrap();
+    assert!(store.claim("job", 1, "").await.unwrap().is_empty());
+    assert!(!store.queued().await.unwrap()[0].is_due);
+}
+
+pub(crate) async fn expired_tasks_vanish_and_running_ones_do_not(site: Site) {
+    let store = site.member("one");
+    let brief = |id| NewTask { keep: Duration::ZERO, ..running(id) };
+    store.create(brief("running")).await.unwrap();
+    store.create(NewTask { keep: Duration::MAX, ..running("kept") }).await.unwrap();
+    store.create(brief("finished")).await.unwrap();
+    store.create(NewTask { queue_for: Some(Duration::ZERO), ..queued("unclaimed") }).await.unwrap();
+    for id in ["kept", "finished"] {
+        store.cancel(id, "over".into()).await.unwrap();
+    }
+    tick().await;
+    for _ in 0..2 {
+        let listed = store.list("ada", (0, ""), 9).await.unwrap();
+        assert_eq!(
+            listed.iter().map(|task| &*task.id).collect::<HashSet<_>>(),
+            ["running", "kept"].into()
+        );
+        assert_eq!(get(&store, "finished").await, None);
+        assert!(!store.purge().await.unwrap());
+    }
+    store.create(queued("finished")).await.expect("its id and its input are really gone");
+}
+
+pub(crate) async fn a_list_pages_through_one_callers_tasks(site: Site) {
+    let store = site.member("one");
+    join_all((0..25).map(|n| store.create(queued(&format!("{n:02}"))))).await;
+    store.create(NewTask { caller: "bob".into(), ..queued("bob's") }).await.unwrap();
+    let (mut seen, mut after) = (Vec::new(), (0, String::new()));
+    while let page @ [.., last] = &store.list("ada", (after.0, &after.1), 10).await.unwrap()[..] {
+        after = (last.created, last.id.clone());
+        seen.extend(page.iter().map(|task| task.id.clone()));
+    }
+    seen.sort();
+    assert_eq!(seen, (0..25).map(|n| format!("{n:02}")).collect::<Vec<_>>());
+}
+
+pub(crate) async fn mail_arrives_once_and_in_order(site: Site) {
+    let (one, other) = (site.member("one"), site.member("other"));
+    assert!(!one.send("other", "too early".into()).await.unwrap());
+    other.renew(HOUR).await.unwrap();
+    let letters = ["z".repeat(100_000), "a".into(), "m".into()];
+    for letter in &letters {
+        assert!(one.send("other", letter.clone()).await.unwrap());
+    }
+    assert!(one.collect().await.unwrap().is_empty());
+    assert_eq!(other.collect().await.unwrap(), letters);
+    assert!(other.collect().await.unwrap().is_empty());
+    other.leave().await.unwrap();
+    assert!(!one.send("other", "too late".into()).await.unwrap());
+}
+
+pub(crate) async fn the_first_record_stands_and_a_removed_one_stays_removed(site: Site) {
+    let (one, other) = (site.member("one"), site.member("other"));
+    let (first, second) = tokio::join!(
+        one.add_record("key", "1".into(), HOUR),
+        other.add_record("key", "2".into(), HOUR)
+    );
+    assert_eq!(first.unwrap(), second.unwrap());
+    assert!(one.update_record("key", Some("3".into()), HOUR).await.unwrap());
+    assert!(one.update_record("key", None, HOUR).await.unwrap());
+    assert_eq!(other.record("key").await.unwrap().as_deref(), Some("3"));
+    assert_eq!(site.member_of("another server", "d", "x").record("key").await.unwrap(), None);
+    other.remove_record("key").await.unwrap();
+    assert!(!one.update_record("key", Some("4".into()), HOUR).await.unwrap());
+
+    one.add_record("brief", "old".into(), Duration::ZERO).await.unwrap();
+    tick().await;
+    assert_eq!(one.record("brief").await.unwrap(), None);
+    assert_eq!(one.add_record("brief", "new".into(), HOUR).await.unwrap(), "new");
+}

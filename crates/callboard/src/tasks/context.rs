@@ -1,0 +1,58 @@
+//! What a task's handler can do beyond any other.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::runtime::relay::Request;
+use crate::schema::all_finite;
+use crate::{Context, HandlerError};
+
+/// What a handler knows of its run.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct AttemptBrief {
+    pub(super) task: String,
+    pub(super) number: u64,
+    pub(super) checkpoint: Option<String>,
+}
+
+impl Context {
+    fn attempt_brief(&self) -> Option<&AttemptBrief> {
+        self.call.relayed()?.brief.attempt.as_ref()
+    }
+
+    /// The id of the task that this call runs, if it does. It is the same in every attempt, and
+    /// whoever knows it may be able to read the result.
+    pub fn task_id(&self) -> Option<&str> {
+        self.attempt_brief().map(|attempt| &*attempt.task)
+    }
+
+    /// Which attempt at a [`resumable`](crate::Tool::resumable) task this is, from 1. Only a
+    /// server's death starts another: a graceful restart continues the same one.
+    pub fn attempt(&self) -> u32 {
+        self.attempt_brief().map_or(1, |attempt| attempt.number.try_into().unwrap_or(u32::MAX))
+    }
+
+    /// The last [`checkpoint`](Self::checkpoint) of the task's earlier runs, if there was one.
+    pub fn resumed<T: DeserializeOwned>(&self) -> Result<Option<T>, HandlerError> {
+        let saved = self.attempt_brief().and_then(|attempt| attempt.checkpoint.as_deref());
+        saved.map(serde_json::from_str).transpose().map_err(|error| {
+            HandlerError::internal(format!("the task's checkpoint does not fit its type: {error}"))
+        })
+    }
+
+    /// Saves where a resumable task would continue from, and returns once that is durable. It
+    /// waits out a store that is unavailable, and fails if the task is no longer this run's.
+    /// For any other tool it saves nothing.
+    pub fn checkpoint<T: Serialize>(
+        &self,
+        state: &T,
+    ) -> impl Future<Output = Result<(), HandlerError>> + Send + use<'_, T> {
+        let json = serde_json::to_string(state).map_err(HandlerError::from).and_then(|json| {
+            match json.contains("null") && !all_finite(state) {
+                true => Err(HandlerError::internal("a checkpoint has a number that is not finite")),
+                false => Ok(json),
+            }
+        });
+        async { self.call.request(Request::Checkpoint(json?)).await.map(drop) }
+    }
+}

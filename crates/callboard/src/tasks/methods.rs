@@ -1,0 +1,147 @@
+//! The `tasks/*` methods of both eras. Each runs as an Execution, since it waits for the store.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use callboard_protocol::incoming::{Request, required_text};
+use callboard_protocol::tasks::RELATED_TASK;
+use callboard_protocol::{Capability, JsonObject, Revision, RpcError, excerpt};
+use serde_json::json;
+
+use super::Answers;
+use super::submit::are_declared;
+use super::task::{Outcome, Task};
+use super::wait::Waiter;
+use crate::HandlerError;
+use crate::runtime::admission::Refusal;
+use crate::runtime::call::Call;
+use crate::runtime::caller::Caller;
+use crate::runtime::ending::{Ending, Output};
+
+const PAGE: usize = 100;
+
+/// Each but the list has a task's id.
+pub(crate) enum Method {
+    Get(String),
+    Cancel(String),
+    Update(String, JsonObject),
+    Result(String),
+    /// After the task with this time of creation and id.
+    List(u64, String),
+}
+
+impl Method {
+    pub(crate) fn parse(
+        request: &Request<'_>,
+        revision: Revision,
+        caller: &Caller,
+    ) -> Result<Self, RpcError> {
+        let id = || {
+            if revision.is_modern() && !are_declared(request, revision) {
+                return Err(RpcError::missing_capabilities(&[Capability::Tasks]));
+            }
+            required_text("taskId", request.params.task_id).map(|id| excerpt(&id).into_owned())
+        };
+        let (is_core, has_tasks) = (revision.has_core_tasks(), revision >= Revision::V2025_11_25);
+        match &*request.method {
+            "tasks/get" if has_tasks => id().map(Self::Get),
+            "tasks/cancel" if has_tasks => id().map(Self::Cancel),
+            "tasks/update" if revision.is_modern() => {
+                let (id, json) = (id()?, request.params.input_responses.map_or("", |it| it.get()));
+                let wrong =
+                    |_| RpcError::invalid_params("`params.inputResponses` must be an object");
+                Ok(Self::Update(id, serde_json::from_str(json).map_err(wrong)?))
+            }
+            "tasks/result" if is_core => id().map(Self::Result),
+            "tasks/list" if is_core && caller.may_list() => {
+                let cursor = request.params.cursor.map(|it| required_text("cursor", Some(it)));
+                let Some(cursor) = cursor.transpose()?.filter(|it| !it.is_empty()) else {
+                    return Ok(Self::List(0, String::new()));
+                };
+                (cursor
+                    .split_once('-')
+                    .filter(|(_, id)| id.bytes().all(|it| it.is_ascii_hexdigit())))
+                .and_then(|(created, id)| Some(Self::List(created.parse().ok()?, id.into())))
+                .ok_or_else(RpcError::invalid_cursor)
+            }
+            other => Err(RpcError::method_not_found(other)),
+        }
+    }
+
+    pub(crate) async fn perform(&self, call: &Arc<Call>) -> Ending {
+        let output = match self {
+            Self::Get(id) => get(call, id).await,
+            Self::Cancel(id) => cancel(call, id).await,
+            Self::Update(id, answers) => update(call, id, answers).await,
+            Self::List(created, id) => list(call, (*created, id)).await,
+            Self::Result(id) => {
+                let task = Waiter::find(call, id).await?.wait(call, Duration::MAX).await?;
+                result(call, &task)
+            }
+        };
+        output.map_err(HandlerError::protocol)
+    }
+}
+
+async fn get(call: &Call, id: &str) -> Result<Output, RpcError> {
+    let mut task = Arc::unwrap_or_clone(call.runtime.find_task(id, &call.caller()).await?);
+    call.runtime.tasks.attempt(id).inspect(|attempt| attempt.freshen(&mut task));
+    Ok(Output::members("complete", |result| task.write_in_full(call.input.revision, result)))
+}
+
+async fn cancel(call: &Call, id: &str) -> Result<Output, RpcError> {
+    let (runtime, revision) = (&call.runtime, call.input.revision);
+    let task = runtime.find_task(id, &call.caller()).await?;
+    match runtime
+        .cancel_task(&task.stored.id)
+        .await
+        .map_err(|cause| runtime.store_failed(&cause))?
+    {
+        _ if revision.is_modern() => Ok(Output::members("complete", |_| {})),
+        Some(task) => Ok(Output::members("complete", |result| task.write(revision, result))),
+        None => {
+            Err(RpcError::invalid_params("The task has already ended, and cannot be cancelled"))
+        }
+    }
+}
+
+async fn update(call: &Call, id: &str, given: &JsonObject) -> Result<Output, RpcError> {
+    let task = call.runtime.find_task(id, &call.caller()).await?;
+    let mut answers = Answers::new();
+    // Whatever is under a key that is stale or unknown is passed over unread.
+    for (key, answer) in given.iter().filter(|(key, _)| task.status.questions.contains_key(*key)) {
+        if !answer.is_object() {
+            return Err(RpcError::invalid_params(format!(
+                "`inputResponses.{key}` must be an object"
+            )));
+        }
+        answers.insert(key.clone(), Ok(answer.clone()));
+    }
+    call.runtime.answer_task(&task, answers).await?;
+    Ok(Output::members("complete", |_| {}))
+}
+
+fn result(call: &Call, task: &Task) -> Result<Output, RpcError> {
+    if !task.is_over() {
+        return Err(call.runtime.refuse(Refusal::ShuttingDown));
+    }
+    match task.outcome() {
+        Outcome::Error(error) => Err(error),
+        Outcome::Result(result) => {
+            Ok(Output::Tool(result.with_meta(RELATED_TASK, json!({ "taskId": task.stored.id }))))
+        }
+    }
+}
+
+async fn list(call: &Call, after: (u64, &str)) -> Result<Output, RpcError> {
+    let (runtime, caller) = (&call.runtime, call.caller());
+    let found = async { runtime.storage.store()?.list(caller.key(), after, PAGE + 1).await };
+    let found = found.await.map_err(|cause| runtime.store_failed(&cause))?;
+    let last = found.get(PAGE).map(|_| &found[PAGE - 1]);
+    let cursor = last.map(|last| format!("{}-{}", last.created, last.id));
+    Ok(Output::members("complete", |result| {
+        let tasks = found.into_iter().take(PAGE).map(Task::from);
+        result.objects("tasks", tasks, |task, members| task.write(call.input.revision, members));
+        result.optional("nextCursor", cursor.as_ref());
+    }))
+}

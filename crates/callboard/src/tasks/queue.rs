@@ -1,0 +1,77 @@
+//! The bound on the durable queue. Counting its rows for each new task would cost more the longer
+//! it grew, so the count is kept here and corrected at each tick.
+
+use std::collections::HashMap;
+
+use callboard_store::{NewTask, Queued, Store, StoreError, StoredTask};
+use parking_lot::Mutex;
+use tokio::sync::RwLock;
+
+#[derive(Default)]
+pub(super) struct Queue {
+    counts: Mutex<Counts>,
+    /// Shared by inserts and taken whole by a census, which thus misses none.
+    turn: RwLock<()>,
+}
+
+#[derive(Default)]
+struct Counts {
+    all: usize,
+    by_tool: HashMap<String, usize>,
+}
+
+/// The most queued tasks.
+pub(super) struct Limits {
+    pub(super) all: usize,
+    pub(super) for_tool: usize,
+}
+
+impl Counts {
+    fn change(&mut self, tool: &str, by: isize) {
+        for count in [&mut self.all, self.by_tool.entry(tool.into()).or_default()] {
+            *count = count.saturating_add_signed(by);
+        }
+    }
+
+    fn of_tool(&self, tool: &str) -> usize {
+        self.by_tool.get(tool).copied().unwrap_or(0)
+    }
+}
+
+impl Queue {
+    /// Gives `None` if the queue is full.
+    pub(super) async fn add(
+        &self,
+        store: &Store,
+        task: NewTask,
+        most: Limits,
+    ) -> Result<Option<StoredTask>, StoreError> {
+        let _turn = self.turn.read().await;
+        {
+            let mut counts = self.counts.lock();
+            if counts.all >= most.all || counts.of_tool(&task.tool) >= most.for_tool {
+                return Ok(None);
+            }
+            counts.change(&task.tool, 1);
+        }
+        store.create(task).await.map(Some)
+    }
+
+    pub(super) fn note_claimed(&self, task: &StoredTask) {
+        self.counts.lock().change(&task.tool, -1);
+    }
+
+    pub(super) async fn census(&self, store: &Store) -> Result<Vec<Queued>, StoreError> {
+        let _turn = self.turn.write().await;
+        let (groups, mut counts) = (store.queued().await?, Counts::default());
+        groups.iter().for_each(|group| counts.change(&group.tool, group.count as isize));
+        *self.counts.lock() = counts;
+        Ok(groups)
+    }
+}
+
+impl super::Tasks {
+    pub(crate) fn queued(&self, tool: &str) -> usize {
+        self.queue.counts.lock().of_tool(tool)
+    }
+}

@@ -1,0 +1,228 @@
+//! Starting queued tasks, and keeping this process's picture of them in step with the store.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::{Duration, SystemTime};
+
+use callboard_protocol::RpcError;
+use callboard_store::{Claimed, Stage, Store, StoreError, StoredTask};
+use futures_util::future::try_join_all;
+use tokio::time::MissedTickBehavior;
+
+use super::Policy;
+use super::attempt::{self, Seats, Start, interrupted};
+use super::task::{Outcome, State, Status, Task};
+use crate::runtime::entry::Entry;
+use crate::runtime::{Phase, Runtime};
+use crate::storage::LEASE;
+
+/// How soon a change that another process made is seen here.
+const TICK: Duration = Duration::from_millis(500);
+const FIRST_BACKOFF: Duration = Duration::from_millis(500);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
+/// Bounds the inputs or outcomes that one read brings into memory.
+const BATCH: usize = 256;
+
+pub(crate) async fn run(runtime: Arc<Runtime>) {
+    runtime.reaches(Phase::Ready).await;
+    runtime.tasks.offered.reaches(1).await;
+    let Ok(store) = runtime.storage.store() else { return };
+    let now = SystemTime::now();
+    let mut scheduler =
+        Scheduler { runtime: &runtime, store, in_touch: now, reap_from: now, turn: 0 };
+    let mut ticks = tokio::time::interval(TICK);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        let synced = tokio::select! {
+            biased;
+            _ = ticks.tick() => scheduler.tick().await,
+            () = runtime.tasks.wake.notified() => Ok(()),
+        };
+        if let Err(cause) = synced.and(scheduler.start_queued().await) {
+            runtime.storage.complain(&cause);
+        }
+    }
+}
+
+struct Scheduler<'a> {
+    runtime: &'a Arc<Runtime>,
+    store: &'a Store,
+    /// When a tick last worked.
+    in_touch: SystemTime,
+    reap_from: SystemTime,
+    /// Rotates which tool is first offered the free places.
+    turn: usize,
+}
+
+impl Scheduler<'_> {
+    async fn tick(&mut self) -> Result<(), StoreError> {
+        self.check_own().await?;
+        // What kept this process from the store, an outage or a laptop's sleep, probably kept
+        // the others too. They get the time to renew before their tasks are taken.
+        let now = SystemTime::now();
+        if !now.duration_since(self.in_touch).is_ok_and(|gap| gap < LEASE / 2) {
+            self.reap_from = now + LEASE / 2;
+        }
+        if now >= self.reap_from {
+            try_join_all(self.store.abandoned().await?.into_iter().map(|it| self.recover(it)))
+                .await?;
+        }
+        for group in self.runtime.tasks.queue.census(self.store).await? {
+            let entry = self.runtime.catalog.tools.get(&group.tool).filter(|_| group.is_due);
+            entry
+                .as_ref()
+                .and_then(|it| it.task())
+                .inspect(|it| it.has_backlog.store(true, SeqCst));
+        }
+        self.follow_others().await?;
+        self.in_touch = now;
+        Ok(())
+    }
+
+    /// Renews the lease, stops the runs that it no longer covers, and takes their mail.
+    async fn check_own(&self) -> Result<(), StoreError> {
+        let tasks = &self.runtime.tasks;
+        if tasks.is_idle() && !tasks.is_unsure.swap(false, Relaxed) {
+            return Ok(());
+        }
+        let running: Vec<_> = tasks.attempts.iter().filter_map(|it| it.value().clone()).collect();
+        let owned = async {
+            let store =
+                if running.is_empty() { self.store } else { self.runtime.storage.leased().await? };
+            store.owned().await
+        };
+        let owned = owned.await.inspect_err(|_| tasks.note_unsure())?;
+        let leases: HashMap<_, _> = owned.iter().map(|task| (&task.id, task.lease())).collect();
+        for lost in running.iter().filter(|it| leases.get(&it.lease.task) != Some(&it.lease)) {
+            lost.abandon();
+        }
+        // For one that has ended since the read, the fence makes this do nothing.
+        let strays = owned.into_iter().filter(|task| !tasks.attempts.contains_key(&task.id));
+        try_join_all(strays.map(|task| self.recover(task)))
+            .await
+            .inspect_err(|_| tasks.note_unsure())?;
+        if running.iter().any(|attempt| attempt.is_asking()) {
+            self.runtime.collect_mail().await?;
+        }
+        Ok(())
+    }
+
+    /// Makes a task whose run was cut off tell the truth.
+    async fn recover(&self, task: StoredTask) -> Result<(), StoreError> {
+        let (attempts, most) = (task.attempts, task.max_attempts);
+        if attempts >= most {
+            let gave_up = format!(
+                "The task was interrupted in each of its {most} attempts, and will not run again"
+            );
+            let gave_up = Outcome::Error(RpcError::new(RpcError::INTERRUPTED, gave_up));
+            return self.fail(&task, if most > 1 { gave_up } else { interrupted() }).await;
+        }
+        let doubling = 1 << attempts.saturating_sub(1).min(16);
+        let timing =
+            (Some((FIRST_BACKOFF * doubling).min(LONGEST_BACKOFF)), self.runtime.settings.task_ttl);
+        let message = format!(
+            "Interrupted. Attempt {} of {most} waits for a server of the deployment that began it",
+            attempts + 1
+        );
+        let status = Status::saying(State::Working, message).to_json();
+        if let Some(stored) = self.store.requeue(&task.lease(), status, timing).await? {
+            tracing::warn!(tool = task.tool, attempts, "an interrupted task will be resumed");
+            self.runtime.tasks.watchers.publish(stored.into());
+        }
+        Ok(())
+    }
+
+    async fn fail(&self, task: &StoredTask, outcome: Outcome) -> Result<(), StoreError> {
+        let (status, outcome) = outcome.into_stored();
+        if let Some(stored) =
+            self.store.finish(&task.lease(), status.to_json(), outcome.clone()).await?
+        {
+            tracing::warn!(tool = task.tool, cause = status.message, "a task failed");
+            self.runtime.note_finished(Task { stored: StoredTask { outcome, ..stored }, status });
+        }
+        Ok(())
+    }
+
+    /// Reads the watched tasks that do not run here.
+    async fn follow_others(&self) -> Result<(), StoreError> {
+        let tasks = &self.runtime.tasks;
+        let mut watched = tasks.watchers.watched();
+        watched.retain(|task| !tasks.attempts.contains_key(&task.stored.id));
+        for batch in watched.chunks(BATCH) {
+            let ids: Vec<_> = batch.iter().map(|task| task.stored.id.clone()).collect();
+            let found = self.store.tasks(&ids).await?;
+            let present: HashSet<_> = found.iter().map(|task| &task.id).collect();
+            for expired in batch.iter().filter(|task| !present.contains(&task.stored.id)) {
+                let stored = StoredTask {
+                    stage: Stage::Finished,
+                    version: u64::MAX,
+                    ..expired.stored.clone()
+                };
+                tasks
+                    .watchers
+                    .publish(Task { stored, status: Status::saying(State::Failed, "Expired") });
+            }
+            found.into_iter().for_each(|task| drop(tasks.watchers.publish(task.into())));
+        }
+        Ok(())
+    }
+
+    async fn start_queued(&mut self) -> Result<(), StoreError> {
+        let tools = self.runtime.catalog.tools.listing();
+        let mut waiting: Vec<_> = (tools.entries.iter())
+            .filter_map(|entry| Some((entry, entry.task()?)))
+            .filter(|(_, policy)| policy.has_backlog.load(SeqCst))
+            .collect();
+        self.turn += 1;
+        let first = self.turn.checked_rem(waiting.len()).unwrap_or(0);
+        waiting.rotate_left(first);
+        for (entry, policy) in waiting {
+            self.claim(entry, policy).await?;
+        }
+        Ok(())
+    }
+
+    async fn claim(&self, entry: &Arc<Entry>, policy: &Policy) -> Result<(), StoreError> {
+        let (runtime, tasks) = (self.runtime, &self.runtime.tasks);
+        if !runtime.is_ready() || runtime.check_capacity().is_err() {
+            return Ok(());
+        }
+        let seats: Vec<_> =
+            std::iter::from_fn(|| Seats::free(runtime, policy)).take(BATCH).collect();
+        if seats.is_empty() {
+            return Ok(());
+        }
+        // Cleared first, so that a task which is queued meanwhile sets it again. No new task can
+        // overtake in between, unless there is room for more than a whole batch.
+        policy.has_backlog.store(false, SeqCst);
+        let status = Status::default().to_json();
+        let claimed = async {
+            runtime.storage.leased().await?.claim(&entry.name, seats.len(), &status).await
+        };
+        let claimed = claimed.await.inspect_err(|_| tasks.note_unsure())?;
+        if claimed.len() == seats.len() {
+            policy.has_backlog.store(true, SeqCst);
+            tasks.wake.notify_one();
+        }
+        for (Claimed { task, waited, input, checkpoint }, seats) in claimed.into_iter().zip(seats) {
+            tasks.queue.note_claimed(&task);
+            let Ok(brief) = serde_json::from_str(&input) else {
+                let unreadable = RpcError::internal("The task's stored input cannot be read");
+                self.fail(&task, Outcome::Error(unreadable))
+                    .await
+                    .inspect_err(|_| tasks.note_unsure())?;
+                continue;
+            };
+            policy.metrics.retries.increment(u64::from(task.attempts > 1));
+            tasks.watchers.publish(task.clone().into());
+            attempt::start(
+                runtime,
+                entry,
+                seats,
+                Start { stored: task, brief, checkpoint, waited },
+            );
+        }
+        Ok(())
+    }
+}

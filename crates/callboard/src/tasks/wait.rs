@@ -1,0 +1,129 @@
+//! A call that waits for a task, and passes on its progress, logs and questions.
+
+use std::collections::HashMap;
+use std::future::pending;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use callboard_protocol::tasks::RELATED_TASK;
+use futures_util::StreamExt;
+use futures_util::future::{AbortHandle, abortable};
+use futures_util::stream::FuturesUnordered;
+use serde_json::json;
+use tokio::sync::watch;
+
+use super::task::Task;
+use super::watch::{Watch, Watcher};
+use crate::authoring::error::Failure;
+use crate::runtime::Phase;
+use crate::runtime::call::Call;
+use crate::runtime::relay::Notice;
+use crate::{HandlerError, RawQuestion};
+
+pub(super) struct Waiter {
+    latest: watch::Receiver<Arc<Task>>,
+    watch: Watch,
+}
+
+struct Forward {
+    call: Weak<Call>,
+    latest: watch::Sender<Arc<Task>>,
+}
+
+impl Watcher for Forward {
+    fn changed(&self, task: &Arc<Task>) {
+        if let Some(progress) = &task.status.progress {
+            self.hear(&Notice::Progress(progress.clone()));
+        }
+        self.latest.send_replace(task.clone());
+    }
+
+    fn hear(&self, notice: &Notice) {
+        self.call.upgrade().inspect(|call| call.tell(notice.clone()));
+    }
+}
+
+impl Waiter {
+    pub(super) fn new(call: &Arc<Call>, task: &Arc<Task>) -> Self {
+        let (sender, latest) = watch::channel(task.clone());
+        let forward = Arc::new(Forward { call: Arc::downgrade(call), latest: sender });
+        Self { latest, watch: Watch::new(&call.runtime, task, forward) }
+    }
+
+    /// For a task of the call's own caller.
+    pub(super) async fn find(call: &Arc<Call>, id: &str) -> Result<Self, HandlerError> {
+        let task =
+            call.runtime.find_task(id, &call.caller()).await.map_err(HandlerError::protocol)?;
+        let waiter = Self::new(call, &task);
+        if !task.is_over() {
+            waiter.watch.catch_up().await.map_err(HandlerError::protocol)?;
+        }
+        Ok(waiter)
+    }
+
+    /// Gives the task when it is over, or as it stands when `patience` runs out or when a server
+    /// that is stopping will not see it end. An open question holds the call past `patience`.
+    pub(super) async fn wait(
+        mut self,
+        call: &Arc<Call>,
+        patience: Duration,
+    ) -> Result<Arc<Task>, HandlerError> {
+        let runtime = &call.runtime;
+        let mut time_up = std::pin::pin!(tokio::time::sleep(patience));
+        let (mut asking, mut asked) =
+            (FuturesUnordered::new(), HashMap::<String, AbortHandle>::new());
+        loop {
+            // Looked at first, since a run says how it ended before it leaves.
+            let runs_here = runtime.tasks.attempts.contains_key(&self.latest.borrow().stored.id);
+            let task = self.latest.borrow_and_update().clone();
+            let is_draining = runtime.has_reached(Phase::Draining);
+            let is_here = runs_here && task.stored.owner.is_some();
+            if task.is_over() || is_draining && !is_here {
+                return Ok(task);
+            }
+            let questions = &task.status.questions;
+            asked.extract_if(|key, _| !questions.contains_key(key)).for_each(|(_, it)| it.abort());
+            for (key, question) in questions {
+                asked.entry(key.clone()).or_insert_with(|| {
+                    let (relay, handle) =
+                        abortable(pass_on(call, task.clone(), key.clone(), question.clone()));
+                    asking.push(relay);
+                    handle
+                });
+            }
+            let changed = async {
+                // The last change comes with the end of the watch, and is seen first.
+                if self.latest.changed().await.is_err() {
+                    pending::<()>().await;
+                }
+            };
+            tokio::select! {
+                biased;
+                stop = call.stopped() => return Err(stop.into()),
+                () = changed => {}
+                Some(answered) = asking.next() => answered.unwrap_or(Ok(()))?,
+                () = runtime.reaches(Phase::Draining), if !is_draining => {}
+                () = &mut time_up, if asking.is_empty() => return Ok(task),
+            }
+        }
+    }
+}
+
+async fn pass_on(
+    call: &Arc<Call>,
+    task: Arc<Task>,
+    key: String,
+    mut question: RawQuestion,
+) -> Result<(), HandlerError> {
+    if call.is_about_tasks() {
+        question.set_meta(RELATED_TASK, json!({ "taskId": task.stored.id }));
+    }
+    call.check_capabilities(&[question.needs()?])?;
+    let answer = match call.put_raw(question, None).await.map_err(HandlerError::into_failure) {
+        Ok(answer) => Ok(answer),
+        Err(Failure::Message(refusal)) => Err(refusal),
+        // This call is over, but the question stands for the next one that waits.
+        Err(other) => return Err(other.into()),
+    };
+    call.runtime.answer_task(&task, [(key, answer)].into()).await.map_err(HandlerError::protocol)
+}
