@@ -21,7 +21,7 @@ async fn steps(context: Context) -> &'static str {
 }
 
 fn server() -> Server {
-    Server::new("embedded").tool(steps)
+    Server::new("embedded").store("memory").tool(steps)
 }
 
 #[test]

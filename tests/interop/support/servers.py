@@ -24,6 +24,7 @@ class Server:
         self.env = {
             "PATH": os.environ["PATH"],
             "HOME": str(folder),
+            "XDG_STATE_HOME": str(folder / "state"),
             "NOTES_DB": str(folder / "notes.sqlite3"),
         }
         self._log_path = folder / "stderr"

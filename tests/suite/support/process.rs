@@ -2,9 +2,12 @@
 
 use std::io::{BufRead, BufReader};
 use std::net::SocketAddr;
+use std::path::Path;
 use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
+
+use tempfile::TempDir;
 
 use super::http::Request;
 use super::metrics::{Metrics, Scrape};
@@ -32,15 +35,26 @@ fn command(program: &str, flags: &[&str]) -> Command {
     command
 }
 
-/// A child with its three streams piped. Dropping it kills it, and shows its log if the test failed.
+/// Makes `folder` the server's home and state folder, where its default store goes.
+pub(crate) fn live_in(command: &mut Command, folder: &Path) {
+    command.env("HOME", folder).env("XDG_STATE_HOME", folder);
+}
+
+/// A child with its three streams piped, and a state folder of its own unless the command sets or
+/// removes `XDG_STATE_HOME`. Dropping it kills it, and shows its log if the test failed.
 pub(crate) struct Process {
     child: Child,
     log: Arc<Mutex<String>>,
     log_reader: JoinHandle<()>,
+    _home: TempDir,
 }
 
 impl Process {
     pub(crate) fn spawn(mut command: Command) -> Self {
+        let home = tempfile::tempdir().expect("a temporary folder");
+        if command.get_envs().all(|(name, _)| name != "XDG_STATE_HOME") {
+            live_in(&mut command, home.path());
+        }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn().expect("the server starts");
         let log = Arc::<Mutex<String>>::default();
@@ -50,7 +64,7 @@ impl Process {
                 *lines.lock().unwrap() += &format!("{}\n", String::from_utf8_lossy(&line));
             }
         });
-        Self { child, log, log_reader }
+        Self { child, log, log_reader, _home: home }
     }
 
     pub(crate) fn take_pipes(&mut self) -> (ChildStdin, ChildStdout) {
