@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use callboard_protocol::RpcError;
 use callboard_store::{Claimed, Stage, Store, StoreError, StoredTask};
 use futures_util::future::try_join_all;
-use tokio::time::MissedTickBehavior;
+use tokio::time::{Instant, MissedTickBehavior};
 
 use super::Policy;
 use super::attempt::{self, Seats, Start, interrupted};
@@ -19,6 +19,8 @@ use crate::storage::LEASE;
 
 /// How soon a change that another process made is seen here.
 const TICK: Duration = Duration::from_millis(500);
+/// A write that takes longer may have waited for a lock, and the other processes with it.
+const SLOW_WRITE: Duration = Duration::from_millis(50);
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
 /// Bounds the inputs or outcomes that one read brings into memory.
@@ -65,8 +67,7 @@ impl Scheduler<'_> {
             self.reap_from = now + LEASE / 2;
         }
         if now >= self.reap_from {
-            try_join_all(self.store.abandoned().await?.into_iter().map(|it| self.recover(it)))
-                .await?;
+            self.reap().await?;
         }
         for group in self.runtime.tasks.queue.census(self.store).await? {
             let entry = self.runtime.catalog.tools.get(&group.tool).filter(|_| group.is_due);
@@ -106,6 +107,21 @@ impl Scheduler<'_> {
             self.runtime.collect_mail().await?;
         }
         Ok(())
+    }
+
+    /// Recovers the tasks of owners that could have renewed their leases, and have not.
+    async fn reap(&self) -> Result<(), StoreError> {
+        if self.store.abandoned().await?.is_empty() {
+            return Ok(());
+        }
+        // A read passes a lock that keeps an owner from renewing. A write waits for it.
+        let began = Instant::now();
+        self.runtime.storage.leased().await?;
+        if began.elapsed() > SLOW_WRITE {
+            tokio::time::sleep(TICK * 2).await;
+        }
+        let abandoned = self.store.abandoned().await?;
+        try_join_all(abandoned.into_iter().map(|task| self.recover(task))).await.map(drop)
     }
 
     /// Makes a task whose run was cut off tell the truth.
