@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::future::pending;
+use std::pin::pin;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use futures_util::FutureExt;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::{Notify, OwnedSemaphorePermit, oneshot};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::task::{Outcome, State, Status, Task};
 use super::{Answers, AttemptBrief, Policy};
@@ -268,8 +269,19 @@ impl Attempt {
     async fn checkpoint(&self, json: String) -> Result<Value, HandlerError> {
         let store =
             async || self.runtime.storage.store()?.set_checkpoint(&self.lease, json.clone()).await;
+        let mut stored = pin!(async {
+            !self.policy().is_resumable || persistently("a checkpoint", store).await
+        });
+        // Waiting for the store is not stalling.
+        let patience = self.policy().stall_timeout.map_or(Duration::MAX, |it| it / 2);
+        let is_owner = loop {
+            self.live.lock().last_heard = Instant::now();
+            if let Ok(is_owner) = timeout(patience, &mut stored).await {
+                break is_owner;
+            }
+        };
         self.live.lock().last_heard = Instant::now();
-        if self.policy().is_resumable && !persistently("a checkpoint", store).await {
+        if !is_owner {
             self.abandon();
             return Err(Stop::Cancelled.into());
         }
