@@ -18,3 +18,4 @@ mod protocol;
 mod questions;
 mod sessions;
 mod stdio;
+mod tasks;

@@ -1,5 +1,9 @@
 //! Tools that run as tasks.
 
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::Write;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use callboard::prelude::*;
@@ -11,18 +15,32 @@ struct Run {
     resumed_from: u64,
 }
 
+/// Notes that a body has started, in the file that `WORKBENCH_STARTS` names, if it is set.
+fn begin(context: &Context) -> Result<Run, ToolError> {
+    static STARTS: LazyLock<Option<OsString>> =
+        LazyLock::new(|| std::env::var_os("WORKBENCH_STARTS"));
+    let run = Run { attempt: context.attempt(), resumed_from: context.resumed()?.unwrap_or(0) };
+    let task = context.task_id();
+    callboard::tracing::debug!(task, "a job starts");
+    if let Some(path) = &*STARTS {
+        // One write, here and now: a kill can lose the log's lines, but not this one.
+        let line = json!({ "task": task, "process": std::process::id(), "run": run });
+        let mut file = File::options().create(true).append(true).open(path)?;
+        file.write_all(format!("{line}\n").as_bytes())?;
+    }
+    Ok(run)
+}
+
 async fn work(context: Context, steps: u64, step_ms: u64) -> Result<Run, ToolError> {
-    let resumed_from = context.resumed()?.unwrap_or(0);
-    // At debug level, where a test can count how often each task's body has started.
-    callboard::tracing::debug!(task = context.task_id(), "a job starts");
-    for step in resumed_from + 1..=steps {
+    let run = begin(&context)?;
+    for step in run.resumed_from + 1..=steps {
         if step_ms > 0 {
             sleep(Duration::from_millis(step_ms)).await;
         }
         context.checkpoint(&step).await?;
         context.progress(step, steps);
     }
-    Ok(Run { attempt: context.attempt(), resumed_from })
+    Ok(run)
 }
 
 /// Work in steps, and continue after a restart.
@@ -37,9 +55,22 @@ async fn job_once(context: Context, steps: u64, step_ms: u64) -> Result<Run, Too
     work(context, steps, step_ms).await
 }
 
+/// Work in steps on a thread, and continue after a restart.
+#[tool(resumable)]
+fn job_blocking(context: Context, steps: u64, step_ms: u64) -> Result<Run, ToolError> {
+    let run = begin(&context)?;
+    for step in run.resumed_from + 1..=steps {
+        std::thread::sleep(Duration::from_millis(step_ms));
+        context.wait(context.checkpoint(&step))?;
+        context.progress(step, steps);
+    }
+    Ok(run)
+}
+
 /// Abort the server 200 ms into every attempt.
 #[tool(resumable)]
-async fn job_poison() {
+async fn job_poison(context: Context) -> Result<(), ToolError> {
+    begin(&context)?;
     sleep(Duration::from_millis(200)).await;
     std::process::abort();
 }
@@ -48,6 +79,7 @@ pub(crate) fn server() -> Server {
     Server::new("jobs")
         .tool(job)
         .tool(job_once)
+        .tool(job_blocking)
         .tool(job_poison)
         .tool(job().name("job_isolated").isolated(true))
 }

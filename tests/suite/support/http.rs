@@ -37,7 +37,7 @@ impl Request {
         let Some(version) = params["_meta"][VERSION].as_str() else { return post };
         let post = (post.header("MCP-Protocol-Version", version))
             .header("Mcp-Method", message["method"].as_str().unwrap_or_default());
-        match params["name"].as_str().or(params["uri"].as_str()) {
+        match params["name"].as_str().or(params["uri"].as_str()).or(params["taskId"].as_str()) {
             Some(name) => post.header("Mcp-Name", name),
             None => post,
         }

@@ -8,6 +8,8 @@ use super::assert_mentions;
 pub(crate) const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
 pub(crate) const CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
 pub(crate) const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
+pub(crate) const TASKS: &str = "io.modelcontextprotocol/tasks";
+pub(crate) const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
 
 /// A request as a legacy client writes it. See [`modern`].
 pub(crate) fn request(id: impl Into<Value>, method: &str, params: Value) -> Value {
@@ -49,7 +51,13 @@ pub(crate) fn initialized() -> Value {
 /// The request with the `_meta` that 2026-07-28 demands.
 pub(crate) fn modern(mut request: Value) -> Value {
     request["params"]["_meta"][VERSION] = json!(Revision::MODERN);
-    request["params"]["_meta"][CAPABILITIES] = capabilities();
+    request["params"]["_meta"][CAPABILITIES]["elicitation"] = json!({});
+    request
+}
+
+/// The 2026-07-28 request, declaring the tasks extension.
+pub(crate) fn with_tasks(mut request: Value) -> Value {
+    request["params"]["_meta"][CAPABILITIES]["extensions"][TASKS] = json!({});
     request
 }
 

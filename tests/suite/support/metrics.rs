@@ -30,6 +30,21 @@ impl Metrics {
     }
 
     #[track_caller]
+    pub(crate) fn tasks(&self, tool: &str, state: &str) -> u64 {
+        self.value("callboard_tasks", &[("tool", tool), ("state", state)]) as u64
+    }
+
+    #[track_caller]
+    pub(crate) fn tasks_finished(&self, tool: &str, status: &str) -> u64 {
+        self.value("callboard_tasks_finished_total", &[("tool", tool), ("status", status)]) as u64
+    }
+
+    #[track_caller]
+    pub(crate) fn of_tool(&self, name: &str, tool: &str) -> f64 {
+        self.value(name, &[("tool", tool)])
+    }
+
+    #[track_caller]
     pub(crate) fn sessions(&self, transport: &str) -> u64 {
         self.value("mcp_sessions", &[("transport", transport)]) as u64
     }

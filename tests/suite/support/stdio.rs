@@ -80,6 +80,12 @@ impl StdioServer {
         rest
     }
 
+    /// Kills the server, and gives the whole messages that it had written and were still to come.
+    pub(crate) fn kill(&mut self) -> Vec<Value> {
+        self.process.kill();
+        self.lines.iter().filter_map(|line| serde_json::from_slice(&line).ok()).collect()
+    }
+
     #[track_caller]
     fn next_message(&mut self) -> Option<Value> {
         match self.lines.recv_timeout(GIVE_UP_AFTER) {
