@@ -3,14 +3,12 @@
 import json
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from support import SUITE
 
 PROGRAM = SUITE / "node_modules/.bin/conformance"
-EXPECTED_FAILURES = Path(__file__).with_name("expected-failures.yml")
 
 # The server does not offer the skills extension, and the suite skips the last one for any server.
 MAY_SKIP = re.compile(r"sep-2640-skills-.*|tasks-status-notifications")
@@ -30,7 +28,7 @@ SELECTIONS = {
 @pytest.mark.parametrize("selection", SELECTIONS)
 def test_conformance(serve, tmp_path, selection):
     url, results = serve("everything", "http").url, tmp_path / "results"
-    options = ["--url", url, "--expected-failures", EXPECTED_FAILURES, "--output-dir", results]
+    options = ["--url", url, "--output-dir", results]
     run = subprocess.run(
         [PROGRAM, "server", *selection.split(), *options], stdin=subprocess.DEVNULL, check=False
     )
@@ -44,8 +42,6 @@ def test_conformance(serve, tmp_path, selection):
 
 def problems(report):
     scenario = re.fullmatch(r"server-(.+)-\d{4}-\d\d-\d\dT.+", report.parent.name)[1]
-    if scenario in re.findall(r"^ +- (\S+)", EXPECTED_FAILURES.read_text(), re.MULTILINE):
-        return
     fine = {"SUCCESS", "INFO", "SKIPPED"} if MAY_SKIP.fullmatch(scenario) else {"SUCCESS", "INFO"}
     for check in json.loads(report.read_text()):
         if check["status"] not in fine:

@@ -13,11 +13,11 @@ def mode(request):
 
 @pytest.fixture
 def connect(serve, transport, mode):
-    """`connect(name, **options)` gives an official client and its server, in each mode."""
+    """`connect(name, *flags, **options)` gives an official client and its server, in each mode."""
 
     @asynccontextmanager
-    async def connect(name, **options):
-        server = serve(name, transport)
+    async def connect(name, *flags, **options):
+        server = serve(name, transport, *flags)
         if transport == "http":
             target = server.url
         else:

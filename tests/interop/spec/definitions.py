@@ -10,6 +10,8 @@ from support.wire import PREFIX
 
 # A tool's schemas may use any JSON Schema keyword.
 FREE_FORM = {"inputSchema", "outputSchema"}
+# The schema of 2025-11-25 names this key only in a description.
+RELATED_TASK = PREFIX + "related-task"
 
 
 @cache
@@ -43,6 +45,9 @@ class Spec:
         invalid = [f"{error.json_path}: {error.message}" for error in errors]
         return invalid or [f"{path} is undefined" for path in self._undefined(value, schemas, "$")]
 
+    def _is_task_tag(self, key):
+        return key == RELATED_TASK and "RelatedTaskMetadata" in self.definitions
+
     def _undefined(self, value, schemas, path):
         """The paths of undefined members, by the reading of any unions that leaves fewest."""
         readings = self._readings(value, schemas)
@@ -75,7 +80,7 @@ class Spec:
         for key, member in value.items():
             own = [properties[key] for properties in named if key in properties]
             if path.endswith("._meta"):  # Open to anyone, but for the protocol's own keys.
-                defined = own or not key.startswith(PREFIX)
+                defined = own or not key.startswith(PREFIX) or self._is_task_tag(key)
             else:  # An object that names no members is a map.
                 defined = own or not named
             if not defined:

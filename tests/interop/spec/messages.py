@@ -66,5 +66,10 @@ def _parts(message, requests, schema):
             for question in result.get("inputRequests", {}).values():
                 yield question, [defining(question["method"])]
         else:
-            request = defining(requests[message["id"]]["method"])
-            yield result, [first_defined(request.replace("Request", "Result"), "Result")]
+            request = requests[message["id"]]
+            name = defining(request["method"]).replace("Request", "Result")
+            if "task" in request["params"]:
+                name = "CreateTaskResult"
+            elif name == "GetTaskPayloadResult":  # It stands for the result of the task's call.
+                name = "CallToolResult"
+            yield result, [first_defined(name, "Result")]

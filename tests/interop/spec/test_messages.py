@@ -10,6 +10,7 @@ from support import LEGACY, MODERN
 pytestmark = pytest.mark.parametrize(("transport", "revision"), tour.LINKS)
 
 WATCHED = "test://watched-resource"
+GIVEN_NO_REAL_HANDLE = {"wait_for_task", "cancel_task"}
 
 NOT_ON_THE_TOUR = {
     # These are in test_endings.py.
@@ -41,7 +42,7 @@ def listen(wire, transport):
     return wire.request("resources/subscribe", uri=WATCHED)
 
 
-@pytest.mark.parametrize("name", ["unit-converter", "notes", "workbench"])
+@pytest.mark.parametrize("name", ["unit-converter", "notes", "indexer", "workbench"])
 def test_other_servers(connect, name):
     wire = connect(name)
     use_everything(wire)
@@ -53,7 +54,7 @@ def test_every_kind_of_message(connect, transport, revision):
     listen(wire, transport)
     failed = use_everything(wire)
     if revision >= LEGACY:  # Older clients cannot be asked some of the questions.
-        assert failed == {"test_error_handling"}
+        assert failed == {"test_error_handling", "protocol_error_job", *GIVEN_NO_REAL_HANDLE}
     for change in ["tools/list_changed", "prompts/list_changed", "resources/updated"]:
         wire.until(lambda message, change=change: message.get("method", "").endswith(change))
     if revision != MODERN:
@@ -65,7 +66,7 @@ def test_every_kind_of_message(connect, transport, revision):
     kinds = set().union(*map(spec(revision).members_of, unions)) - NOT_ON_THE_TOUR
     if revision == MODERN:
         kinds.remove("Result")  # No modern method has an empty result.
-    assert {kind for kind in kinds - seen if "Task" not in kind} == set()  # No tasks yet.
+    assert {kind for kind in kinds - seen if "Task" not in kind} == set()  # See test_tasks.py.
 
 
 def test_all_progress_comes_before_the_result(connect):

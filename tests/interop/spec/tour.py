@@ -2,7 +2,7 @@
 
 from support import MODERN, REVISIONS
 
-SERVERS = ["unit-converter", "notes", "workbench", "everything"]
+SERVERS = ["unit-converter", "notes", "indexer", "workbench", "everything"]
 
 # Each revision on each transport that it has.
 LINKS = [("stdio", revision) for revision in REVISIONS]
@@ -23,6 +23,7 @@ CALLS = {
     "test_reconnection": [],  # The conformance suite resumes it.
     "spawn_tree": [],
     "job_poison": [],
+    "failing_job": [],  # It can only be a task. See test_tasks.py.
 }
 
 

@@ -19,12 +19,13 @@ class Server:
     """Over HTTP this runs the process. On stdio the client does, from `command`, `env`, `log`."""
 
     def __init__(self, name, transport, flags, folder):
-        self.transport = transport
+        self.transport, self.folder = transport, folder
         self.command = [str(BINARIES / name), "--admin", ANY_PORT, *flags]
         self.env = {
             "PATH": os.environ["PATH"],
             "HOME": str(folder),
             "XDG_STATE_HOME": str(folder / "state"),
+            "INDEXER_ROOT": str(folder),
             "NOTES_DB": str(folder / "notes.sqlite3"),
         }
         self._log_path = folder / "stderr"

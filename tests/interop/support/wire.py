@@ -127,7 +127,7 @@ class HttpLink:
         params = message["params"]
         headers = {
             "Mcp-Method": message["method"],
-            "Mcp-Name": params.get("name", params.get("uri")),
+            "Mcp-Name": params.get("name") or params.get("uri") or params.get("taskId"),
             "Mcp-Param-Region": params.get("arguments", {}).get("region"),
         }
         return {name: value for name, value in headers.items() if value}
