@@ -7,7 +7,7 @@ use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, ActorStatus, Superv
 
 use super::ending::Stop;
 use super::router::{RestartBudget, failed_child};
-use super::session::Session;
+use super::session::{Session, Transport};
 use super::{Runtime, spawn_child};
 use crate::telemetry::metrics::ActorKind;
 
@@ -70,6 +70,10 @@ impl Session {
         let mut activity = self.activity.lock();
         if !activity.restarts.spend() {
             drop(activity);
+            // An HTTP client can open another session. One on stdio needs a new process.
+            if self.transport == Transport::Stdio {
+                return runtime.fail("the Session actor keeps failing".into());
+            }
             tracing::error!("ending a session whose actor keeps failing");
             return runtime.end_session(self, Stop::SessionEnded);
         }
