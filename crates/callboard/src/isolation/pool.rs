@@ -1,5 +1,6 @@
 //! One isolated tool's workers: kept warm, replaced with backoff, and retired when idle.
 
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -72,9 +73,9 @@ impl Workers {
         state.idle.drain(..unused);
         let is_needed = state.idle.is_empty() && self.lent.load(Relaxed) == 0;
         if is_needed && state.not_before <= Instant::now() {
-            drop(state);
-            match self.start(server) {
-                Ok(link) => self.state.lock().idle.push((link, Instant::now())),
+            // Under the lock, so that a call that comes meanwhile takes this one and starts no other.
+            match state.note_start(server, Link::open(server, &self.tool)) {
+                Ok(link) => state.idle.push((link, Instant::now())),
                 Err(Lost(cause)) => tracing::error!(tool = self.tool, cause, "a worker failed"),
             }
         }
@@ -92,18 +93,6 @@ impl Workers {
         }
     }
 
-    fn start(&self, server: &ServerHandle) -> Result<Link, Lost> {
-        let started = Link::open(server, &self.tool);
-        let mut state = self.state.lock();
-        if started.is_err() {
-            state.note_failure(false);
-        } else if state.unreplaced > 0 {
-            state.unreplaced -= 1;
-            server.runtime.metrics.count_restart(ActorKind::Worker);
-        }
-        started.map_err(|error| Lost(format!("it cannot be started: {error}")))
-    }
-
     async fn serve(&self, call: &ToolCall) -> Result<Result<ToolResult, HandlerError>, Lost> {
         let mut loan = Loan::new(self);
         loop {
@@ -117,7 +106,9 @@ impl Workers {
                 Some((link, _)) => link,
                 None => {
                     tokio::time::sleep_until(not_before.into()).await;
-                    self.start(&call.context().server())?
+                    let server = call.context().server();
+                    let started = Link::open(&server, &self.tool);
+                    self.state.lock().note_start(&server, started)?
                 }
             });
             loan.has_failed = false;
@@ -146,6 +137,20 @@ impl Workers {
 }
 
 impl State {
+    fn note_start(
+        &mut self,
+        server: &ServerHandle,
+        started: io::Result<Link>,
+    ) -> Result<Link, Lost> {
+        if started.is_err() {
+            self.note_failure(false);
+        } else if self.unreplaced > 0 {
+            self.unreplaced -= 1;
+            server.runtime.metrics.count_restart(ActorKind::Worker);
+        }
+        started.map_err(|error| Lost(format!("it cannot be started: {error}")))
+    }
+
     fn note_failure(&mut self, had_started: bool) {
         let most = if had_started { BACKOFF_AFTER_CALLS } else { BACKOFF_AFTER_STARTS };
         self.not_before = Instant::now() + self.backoff.min(most);
