@@ -22,6 +22,7 @@ CALLS = {
     "json_schema_2020_12_tool": [{"email": "ada@example.com"}],
     "test_reconnection": [],  # The conformance suite resumes it.
     "spawn_tree": [],
+    "isolated_spin": [],
 }
 
 

@@ -1,10 +1,13 @@
 //! Tools that run in a worker or start children.
 
 use std::hint::black_box;
+use std::process::Stdio;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use callboard::prelude::*;
+use callboard::tokio::io::AsyncReadExt;
+use callboard::{tokio, tracing};
 
 fn tree() -> Command {
     let mut shell = Command::new("sh");
@@ -17,6 +20,46 @@ fn tree() -> Command {
 async fn spawn_tree(context: Context) -> Result<&'static str, ToolError> {
     context.spawn(&mut tree())?.wait().await?;
     Ok("done")
+}
+
+/// Start a shell and a child of it that report SIGTERM or ignore it, wait, and leave them running.
+#[tool]
+async fn leave_tree(
+    context: Context,
+    #[arg(default)] stubborn: bool,
+    #[arg(default)] ms: u64,
+) -> Result<&'static str, ToolError> {
+    let on_term = if stubborn { "" } else { "echo [tree] terminated >&2; exit" };
+    let script = format!("trap '{on_term}' TERM; sleep 600 & echo; wait");
+    let mut shell = Command::new("sh");
+    let mut child = context.spawn(shell.args(["-c", &script]).stdout(Stdio::piped()))?;
+    tracing::debug!("[tree] leads group {}", child.id());
+    if let Some(output) = &mut child.stdout {
+        output.read_u8().await?;
+    }
+    tokio::time::sleep(Duration::from_millis(ms)).await;
+    Ok("done")
+}
+
+#[data]
+struct Written {
+    stdout: usize,
+    stderr: usize,
+    code: Option<i32>,
+}
+
+/// Run a command that writes this many bytes to each stream and exits, and measure its output.
+#[tool]
+async fn run_writer(
+    context: Context,
+    #[arg(default)] stdout: u64,
+    #[arg(default)] stderr: u64,
+    #[arg(default)] code: u8,
+) -> Result<Written, ToolError> {
+    let script = format!("yes | head -c {stderr} >&2; yes | head -c {stdout}; exit {code}");
+    let output = context.output(Command::new("sh").args(["-c", &script])).await?;
+    let (stdout, stderr) = (output.stdout.len(), output.stderr.len());
+    Ok(Written { stdout, stderr, code: output.status.code() })
 }
 
 #[data]
@@ -93,16 +136,28 @@ async fn isolated_visit(
     }
     for step in 1..=steps {
         context.check_cancelled()?;
-        callboard::tokio::time::sleep(Duration::from_millis(step_ms)).await;
+        tokio::time::sleep(Duration::from_millis(step_ms)).await;
         context.progress(step, steps);
     }
     Ok(Visit { pid: std::process::id(), served, text, agreed })
+}
+
+/// In a worker: start children, report progress, and then block the event loop for good.
+#[tool(isolated)]
+async fn isolated_spin(context: Context) -> Result<&'static str, ToolError> {
+    context.spawn(&mut tree())?;
+    context.progress(1, 2);
+    while black_box(true) {}
+    Ok("done")
 }
 
 pub(crate) fn server() -> Server {
     Server::new("processes")
         .state(Served::default())
         .tool(spawn_tree)
+        .tool(leave_tree)
+        .tool(run_writer)
         .tool(isolated)
+        .tool(isolated_spin)
         .tool(isolated_visit)
 }
