@@ -12,3 +12,4 @@ mod malformed;
 mod metrics;
 mod sessions;
 mod stdio;
+mod supervision;

@@ -1,0 +1,199 @@
+//! The workbench with its process id and its handlers' steps in the log, and calls that misbehave.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use callboard::prelude::*;
+use callboard::{Revision, RpcError};
+
+use super::system;
+use crate::support::http::Request;
+use crate::support::messages::*;
+use crate::support::metrics::Scrape;
+use crate::support::process::{Process, workbench};
+use crate::support::served::{HttpClient, HttpServer};
+use crate::support::stdio::StdioServer;
+use crate::support::{FOREVER_MS, wait_until};
+
+/// The tools that follow a script: on the event loop, on a thread and in a worker.
+pub(super) const ACTS: [&str; 3] = ["act", "act_blocking", "act_isolated"];
+
+/// A time, as a flag takes it, that outlasts any test.
+pub(super) const FOREVER: &str = "10m";
+
+/// The workbench, started by a shell that first runs `prelude`.
+pub(super) fn after(prelude: &str, flags: &[&str]) -> Command {
+    let (plain, mut shell) = (workbench(flags), Command::new("sh"));
+    shell.arg("-c").arg(format!("{prelude}\necho \"process id $$\" >&2; exec \"$0\" \"$@\""));
+    shell.arg(plain.get_program()).args(plain.get_args());
+    for (removed, _) in plain.get_envs() {
+        shell.env_remove(removed);
+    }
+    // Two threads, so that the tests see the same event loop on any machine.
+    shell.env("CALLBOARD_LOG", "info,workbench=debug").env("TOKIO_WORKER_THREADS", "2");
+    shell
+}
+
+#[track_caller]
+pub(super) fn on_http(flags: &[&str]) -> HttpServer {
+    HttpServer::start(after("", flags))
+}
+
+#[track_caller]
+pub(super) fn on_stdio(era: Revision, flags: &[&str]) -> StdioServer {
+    StdioServer::connect(after("", flags), era)
+}
+
+/// A call of one of the [`ACTS`].
+pub(super) fn act(id: impl Into<Value>, tool: &str, script: Value) -> Value {
+    call(id, tool, json!({ "script": script }))
+}
+
+pub(super) fn sleep_forever(id: impl Into<Value>) -> Value {
+    call(id, "sleep", json!({ "ms": FOREVER_MS }))
+}
+
+pub(super) fn kill_actor(kind: &str, index: u64) -> Value {
+    call("kill", "kill_actor", json!({ "kind": kind, "index": index }))
+}
+
+#[track_caller]
+pub(super) fn count_actors(client: &HttpClient, kind: &str) -> u64 {
+    let count = client.ask(call(1, "actors", json!({ "kind": kind })));
+    structured(&count)["result"].as_u64().expect("a count")
+}
+
+pub(super) fn structured(response: &Value) -> &Value {
+    &response["result"]["structuredContent"]
+}
+
+#[track_caller]
+pub(super) fn assert_serves(client: &HttpClient) {
+    assert_eq!(text_of(&client.ask(echo("probe", "still here"))), "still here");
+}
+
+/// Asserts that the client is told of a crash, and nothing of its cause.
+#[track_caller]
+pub(super) fn assert_crashed(response: &Value, tool: &str) {
+    assert_eq!(text_of(response), format!("Error executing tool {tool}"));
+    assert_eq!(response["result"]["isError"], true);
+}
+
+#[track_caller]
+pub(super) fn assert_timed_out(response: &Value, tool: &str, limit: &str) {
+    assert_eq!(text_of(response), format!("Error executing tool {tool}: timed out after {limit}"));
+    assert_eq!(response["result"]["isError"], true);
+}
+
+/// Asserts a refusal that tells the client to retry.
+#[track_caller]
+pub(super) fn assert_refusal(response: &Value, reason: &str) {
+    let code = if reason == "rate_limit" { RpcError::RATE_LIMITED } else { RpcError::OVERLOADED };
+    assert_error(response, code, &["retry"]);
+    assert_eq!(response["error"]["data"]["reason"], reason);
+    assert!(response["error"]["data"]["retryAfterMs"].as_u64() > Some(0), "{response}");
+}
+
+/// Repeats a call whose deadline is so short that a busy machine can miss it.
+#[track_caller]
+pub(super) fn ask_until_in_time(client: &HttpClient, call: &Value) -> Value {
+    crate::support::wait_for("a call to meet its deadline", || {
+        Some(client.ask(call.clone())).filter(|it| !text_of(it).contains("timed out"))
+    })
+}
+
+/// What the tests ask of a workbench that was started here.
+pub(super) trait Watched {
+    fn process(&self) -> &Process;
+
+    #[track_caller]
+    fn pid(&self) -> u32 {
+        self.process().wait_for_log("process id ").parse().expect("a process id")
+    }
+
+    #[track_caller]
+    fn signal(&self, name: &str) {
+        system::signal(name, self.pid());
+    }
+
+    /// The steps that scripts with this tag have logged so far.
+    fn steps(&self, tag: &str) -> Vec<String> {
+        let (log, mark) = (self.process().log(), format!("[{tag}] "));
+        log.lines().filter_map(|line| Some(line.split_once(&mark)?.1.into())).collect()
+    }
+
+    #[track_caller]
+    fn wait_for_step(&self, tag: &str, step: &str) {
+        self.process().wait_for_log(&format!("[{tag}] {step}"));
+    }
+
+    /// Waits for the handler to be gone, and gives all that it did.
+    #[track_caller]
+    fn story(&self, tag: &str) -> Vec<String> {
+        self.wait_for_step(tag, "dropped");
+        self.steps(tag)
+    }
+
+    #[track_caller]
+    fn metric(&self, name: &str, labels: &[(&str, &str)]) -> u64 {
+        self.process().metrics().value(name, labels) as u64
+    }
+
+    #[track_caller]
+    fn wait_for_metric(&self, name: &str, labels: &[(&str, &str)], value: u64) {
+        let what = format!("{name} with {labels:?} to be {value}");
+        wait_until(&what, || self.metric(name, labels) == value);
+    }
+
+    /// The status of a health check on the admin address.
+    #[track_caller]
+    fn check(&self, path: &str) -> u16 {
+        Request::new("GET", path).send(self.process().admin_address()).status
+    }
+
+    #[track_caller]
+    fn wait_until_unready(&self) {
+        wait_until("readiness to fail", || self.check("/readyz") == 503);
+    }
+}
+
+impl Watched for HttpServer {
+    fn process(&self) -> &Process {
+        &self.process
+    }
+}
+
+impl Watched for StdioServer {
+    fn process(&self) -> &Process {
+        &self.process
+    }
+}
+
+/// Holds scripts until it is opened. It is a file, so it reaches a worker or a draining server.
+pub(super) struct Gate(PathBuf);
+
+impl Gate {
+    pub(super) fn new() -> Self {
+        static MADE: AtomicU64 = AtomicU64::new(0);
+        let name = format!("gate-{}-{}", std::process::id(), MADE.fetch_add(1, Ordering::Relaxed));
+        let file = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(name);
+        let _ = std::fs::remove_file(&file);
+        Self(file)
+    }
+
+    /// A script that waits here, and then returns its tag.
+    pub(super) fn script(&self, tag: &str) -> Value {
+        json!({ "tag": tag, "until": self.0 })
+    }
+
+    pub(super) fn open(&self) {
+        std::fs::write(&self.0, "").expect("the folder for temporary files is writable");
+    }
+}
+
+impl Drop for Gate {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_file(&self.0);
+    }
+}
