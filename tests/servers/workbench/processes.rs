@@ -30,7 +30,8 @@ async fn leave_tree(
     #[arg(default)] ms: u64,
 ) -> Result<&'static str, ToolError> {
     let on_term = if stubborn { "" } else { "echo [tree] terminated >&2; exit" };
-    let script = format!("trap '{on_term}' TERM; sleep 600 & echo; wait");
+    // The child says when it is ready: until its `exec`, the shell's trap would swallow the signal.
+    let script = format!("trap '{on_term}' TERM; sh -c 'echo; exec sleep 600' & wait");
     let mut shell = Command::new("sh");
     let mut child = context.spawn(shell.args(["-c", &script]).stdout(Stdio::piped()))?;
     tracing::debug!("[tree] leads group {}", child.id());

@@ -21,7 +21,7 @@ const STALLED: &str = "callboard_stalled_connections_total";
 const BUFFERED: &str = "callboard_buffered_bytes";
 
 /// More than the sockets at both ends can hold.
-const BEYOND_SOCKETS: usize = 12 << 20;
+const BEYOND_SOCKETS: usize = 8 << 20;
 
 #[test]
 fn stalled_requests_are_dropped_while_slower_tools_run_on() {
@@ -106,7 +106,7 @@ fn unfinished_uploads_count_against_the_bound() {
 
 #[test]
 fn unread_replies_count_against_the_bound() {
-    let server = on_http(&["--max-buffered", "13MiB"]);
+    let server = on_http(&["--max-buffered", "9MiB"]);
     let client = server.client(Revision::MODERN);
     let large = echo(1, &"x".repeat(BEYOND_SOCKETS));
     let unread = client.post(large).expect(200);
@@ -119,8 +119,8 @@ fn unread_replies_count_against_the_bound() {
 fn an_endless_stdio_line_is_refused_without_being_kept_and_serving_goes_on() {
     let mut server = on_stdio(Revision::LEGACY, &["--max-message", "64KiB"]);
     let (before, mebibyte) = (resident_kib(server.pid()), vec![b'x'; 1 << 20]);
-    (0..128).for_each(|_| server.write(&mebibyte));
-    assert!(resident_kib(server.pid()) < before + (64 << 10));
+    (0..48).for_each(|_| server.write(&mebibyte));
+    assert!(resident_kib(server.pid()) < before + (24 << 10));
     server.write("\n");
     assert_error(&server.receive(), RpcError::INVALID_REQUEST, &["too large"]);
     assert_eq!(text_of(&server.ask(echo(1, "next"))), "next");

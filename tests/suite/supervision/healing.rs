@@ -26,9 +26,10 @@ fn a_killed_execution_is_answered_once_and_never_run_again() {
     for (era, tool) in ERAS.into_iter().flat_map(|era| ACTS.map(|tool| (era, tool))) {
         let tag = format!("{era} {tool}");
         let mut stream = server.client(era).post(with_progress(held(1, tool, &tag)));
+        stream.message();
         server.wait_for_step(&tag, "started");
         killer.ask(kill_actor("execution", 0));
-        let [_progress, response] = &stream.messages()[..] else { panic!("expected two messages") };
+        let [response] = &stream.messages()[..] else { panic!("expected one response") };
         assert_crashed(response, tool);
         wait_until("the actor to be gone", || count_actors(&killer, "execution") == 0);
     }

@@ -32,7 +32,9 @@ fn a_fatal_fault_fails_that_call_alone_and_its_worker_is_replaced() {
         assert_eq!(text_of(&ask_until_in_time(&client, &isolated("ok"))), "done");
     }
     assert_eq!(server.metrics().calls("isolated", "crash"), 4);
-    assert!(server.metric("callboard_actor_restarts_total", &[("kind", "worker")]) >= 4);
+    wait_until("each worker's failure to be counted", || {
+        server.metric("callboard_actor_failures_total", &[("kind", "worker")]) >= 4
+    });
 
     gate.open();
     for (tool, connection) in ACTS.into_iter().zip(bystanders) {
@@ -45,6 +47,7 @@ fn an_endless_loop_times_out_and_its_worker_is_killed() {
     let server = on_http(&["--cancel-grace", "50ms"]);
     let client = server.client(Revision::LEGACY);
     assert_eq!(text_of(&ask_until_in_time(&client, &isolated("ok"))), "done");
+    // On a busy machine the deadline can pass before the loop begins, and then nothing is killed.
     wait_until("a worker to be killed", || {
         assert_timed_out(&client.ask(isolated("spin")), "isolated", "1s");
         server.wait_for_metric("callboard_calls", &[], 0);

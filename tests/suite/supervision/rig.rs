@@ -14,7 +14,7 @@ use crate::support::metrics::Scrape;
 use crate::support::process::{Process, workbench};
 use crate::support::served::{HttpClient, HttpServer};
 use crate::support::stdio::StdioServer;
-use crate::support::{FOREVER_MS, wait_until};
+use crate::support::{FOREVER_MS, wait_for, wait_until};
 
 /// The tools that follow a script: on the event loop, on a thread and in a worker.
 pub(super) const ACTS: [&str; 3] = ["act", "act_blocking", "act_isolated"];
@@ -37,7 +37,10 @@ pub(super) fn after(prelude: &str, flags: &[&str]) -> Command {
 
 #[track_caller]
 pub(super) fn on_http(flags: &[&str]) -> HttpServer {
-    HttpServer::start(after("", flags))
+    let server = HttpServer::start(after("", flags));
+    // A server that was never ready stops with no delay and no drain.
+    wait_until("readiness", || server.check("/readyz") == 200);
+    server
 }
 
 #[track_caller]
@@ -98,7 +101,7 @@ pub(super) fn assert_refusal(response: &Value, reason: &str) {
 /// Repeats a call whose deadline is so short that a busy machine can miss it.
 #[track_caller]
 pub(super) fn ask_until_in_time(client: &HttpClient, call: &Value) -> Value {
-    crate::support::wait_for("a call to meet its deadline", || {
+    wait_for("a call to meet its deadline", || {
         Some(client.ask(call.clone())).filter(|it| !text_of(it).contains("timed out"))
     })
 }

@@ -13,7 +13,7 @@ use crate::support::messages::*;
 use crate::support::metrics::Scrape;
 use crate::support::process::{ANY_PORT, Process};
 use crate::support::served::HttpServer;
-use crate::support::{ERAS, FOREVER_MS, wait_until};
+use crate::support::{ERAS, FOREVER_MS, wait_for, wait_until};
 
 const PATIENT: [&str; 2] = ["--drain-timeout", FOREVER];
 const HASTY: [&str; 4] = ["--drain-timeout", "50ms", "--cancel-grace", "50ms"];
@@ -44,7 +44,6 @@ fn begin_all(server: &HttpServer, gate: &Gate) -> Vec<(String, Connection)> {
 fn a_signal_fails_readiness_and_serving_goes_on_until_a_second_cuts_the_delay_short() {
     for name in ["TERM", "INT"] {
         let mut server = on_http(&["--shutdown-delay", FOREVER]);
-        wait_until("readiness", || server.check("/readyz") == 200);
         server.signal(name);
         server.wait_until_unready();
         server.send(Request::new("GET", "/readyz")).expect(503);
@@ -88,7 +87,7 @@ fn a_signal_drains_stdio_and_refuses_what_comes_too_late() {
         let (mut server, gate) = (on_stdio(era, &PATIENT), Gate::new());
         server.ask(with_progress(act(1, "act", gate.script("last"))));
         server.signal("TERM");
-        let refusal = crate::support::wait_for("a refusal", || {
+        let refusal = wait_for("a refusal", || {
             Some(server.ask(echo(2, "late"))).filter(|it| it["error"].is_object())
         });
         assert_refusal(&refusal, "shutting_down");

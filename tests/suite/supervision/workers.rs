@@ -1,7 +1,7 @@
 //! Workers that are killed, and workers whose server is.
 
-use callboard::Revision;
 use callboard::prelude::*;
+use callboard::{Revision, RpcError};
 
 use super::rig::*;
 use super::system::*;
@@ -89,6 +89,6 @@ fn a_clean_shutdown_leaves_no_worker_even_if_one_spins() {
     server.ask(with_progress(call(1, "isolated_spin", json!({}))));
     let tree = tree_under(worker_of(server.pid(), "isolated_spin"));
 
-    assert_error(&server.finish()[0], callboard::RpcError::INTERRUPTED, &["shutting down"]);
+    assert_error(&server.finish()[0], RpcError::INTERRUPTED, &["shutting down"]);
     workers.into_iter().chain([tree]).for_each(wait_for_end_of_group);
 }

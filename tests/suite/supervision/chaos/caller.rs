@@ -44,7 +44,7 @@ impl Caller {
         std::thread::sleep(Duration::from_millis(self.dice.below(40)));
         let (tool, brief) = (self.dice.pick(&ACTS), self.dice.below(20));
         let leave = if self.era.is_modern() {
-            self.dice.pick(&[Then::Disconnect; 4])
+            Then::Disconnect
         } else {
             self.dice.pick(&[Then::Cancel, Then::Cancel, Then::Disconnect, Then::EndSession])
         };

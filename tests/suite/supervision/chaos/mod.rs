@@ -18,6 +18,7 @@ use callboard::prelude::*;
 
 use super::rig::*;
 use super::system::living;
+use crate::support::messages::text_of;
 use crate::support::metrics::Scrape;
 use crate::support::served::HttpServer;
 use crate::support::{ERAS, wait_until};
@@ -57,7 +58,7 @@ fn every_call_has_one_outcome_and_everything_returns_to_baseline() {
 
     for (era, tool) in ERAS.into_iter().flat_map(|era| ACTS.map(|tool| (era, tool))) {
         let calm = ask_until_in_time(&server.client(era), &act(1, tool, json!({ "tag": "calm" })));
-        assert_eq!(crate::support::messages::text_of(&calm), "calm");
+        assert_eq!(text_of(&calm), "calm");
     }
     server.signal("TERM");
     assert_eq!(server.process.wait_for_exit().code(), Some(0));
