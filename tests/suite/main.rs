@@ -2,6 +2,9 @@
 
 mod support;
 
+mod arguments;
+mod authoring;
+mod compile_fail;
 mod embedding;
 mod flags;
 mod guards;
@@ -10,6 +13,9 @@ mod http;
 mod listening;
 mod malformed;
 mod metrics;
+mod official_client;
+mod protocol;
+mod questions;
 mod sessions;
 mod stdio;
 mod supervision;
