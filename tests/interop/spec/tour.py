@@ -23,6 +23,7 @@ CALLS = {
     "test_reconnection": [],  # The conformance suite resumes it.
     "spawn_tree": [],
     "job_poison": [],
+    "isolated_spin": [],
 }
 
 

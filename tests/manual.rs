@@ -1,0 +1,16 @@
+//! Compiles and runs the snippets in the manual.
+#![cfg(doctest)]
+
+macro_rules! pages {
+    ($($name:ident: $path:literal,)*) => {$(
+        #[doc = include_str!($path)]
+        mod $name {}
+    )*};
+}
+
+pages! {
+    readme: "../README.md",
+    limits: "../docs/limits.md",
+    long_running_tools: "../docs/long-running-tools.md",
+    writing_tools: "../docs/writing-tools.md",
+}
