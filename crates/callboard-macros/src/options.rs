@@ -51,6 +51,7 @@ pub(crate) const TOOL: &Table = &[
     ("idempotent", Form::Flag),
     ("open_world", Form::Flag),
     ("structured", Form::Flag),
+    ("token_budget", Form::Value),
     ("middleware", Form::Repeated),
     ("isolated", Form::Flag),
     ("memory_limit", Form::Size),

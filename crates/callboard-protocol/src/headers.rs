@@ -16,6 +16,10 @@ pub struct McpHeaders<'a> {
     pub protocol_version: Option<Cow<'a, [u8]>>,
     /// `Mcp-Session-Id`.
     pub session_id: Option<Cow<'a, [u8]>>,
+    /// The W3C `traceparent`.
+    pub traceparent: Option<&'a [u8]>,
+    /// The W3C `tracestate`.
+    pub tracestate: Option<&'a [u8]>,
     method: Option<Cow<'a, [u8]>>,
     name: Option<Cow<'a, [u8]>>,
     params: Vec<(&'a str, &'a [u8])>,
@@ -30,6 +34,8 @@ impl<'a> McpHeaders<'a> {
             "mcp-session-id" => merge(&mut self.session_id, without_repeats(value)),
             "mcp-method" => merge(&mut self.method, without_repeats(value)),
             "mcp-name" => merge(&mut self.name, value),
+            "traceparent" => self.traceparent = Some(value),
+            "tracestate" => self.tracestate = Some(value),
             _ => self.params.extend(name.strip_prefix("mcp-param-").map(|name| (name, value))),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Result, Store};
+use crate::{Result, Statement, Store};
 
 pub(crate) const PURGE: &str = "DELETE FROM callboard_records WHERE (server, name) IN (
     SELECT server, name FROM callboard_records WHERE expires < {now} LIMIT $1 {skip_locked}
@@ -19,6 +19,16 @@ impl Store {
             RETURNING body";
         let cells = [(&self.who.server).into(), name.into(), body.into(), keep.into()];
         Ok(self.run(sql, cells).await?.pop().map(|mut row| row.text()).unwrap_or_default())
+    }
+
+    /// Stores records whose names are new, all or none, each as its name and its body.
+    pub async fn add_records(&self, records: Vec<(String, String)>, keep: Duration) -> Result<()> {
+        let sql = "INSERT INTO callboard_records (server, name, body, expires)
+            VALUES ($1, $2, $3, {now} + $4)";
+        let insert = |(name, body): (String, String)| {
+            Statement::new(sql, [(&self.who.server).into(), name.into(), body.into(), keep.into()])
+        };
+        self.database.run(records.into_iter().map(insert).collect()).await.map(drop)
     }
 
     /// The record with this name, unless it has expired.

@@ -24,6 +24,7 @@ mod dispatch;
 mod hosting;
 mod isolation;
 mod os;
+mod output;
 mod questions;
 mod runtime;
 mod schema;
@@ -87,12 +88,17 @@ pub use callboard_protocol::{
 pub use children::Child;
 pub use hosting::ServeError;
 pub use hosting::running::Running;
+pub use hosting::settings::LogFormat;
 pub use isolation::worker_entry;
 pub use questions::elicit::{Answer, Form, OpenUrl};
 pub use questions::sample::{Sample, Sampled};
 pub use questions::{ListRoots, Question, RawQuestion, Root};
 pub use runtime::admission::Rate;
 pub use telemetry::metrics::ActorKind;
+#[cfg(feature = "exact-tokens")]
+pub use telemetry::tokens::O200k;
+pub use telemetry::tokens::TokenCounter;
+pub use telemetry::tokens::estimate as estimate_tokens;
 pub use transport::http::HttpService;
 pub use transport::http::response::HttpBody;
 pub use {schemars, serde, serde_json, tokio, tracing};

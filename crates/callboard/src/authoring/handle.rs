@@ -123,7 +123,8 @@ impl ServerHandle {
             return Err(DefinitionError { kind: entry.kind(), name: entry.key().into(), reason });
         }
         self.announce(&entry);
-        entry.task().map_or(Ok(()), |_| self.offer_tasks())
+        entry.task().map_or(Ok(()), |_| self.offer_tasks())?;
+        entry.tool().and_then(|tool| tool.token_budget).map_or(Ok(()), |_| self.offer_outputs())
     }
 
     fn remove(&self, shelf: &Shelf, key: &str) -> bool {

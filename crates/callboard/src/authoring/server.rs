@@ -11,7 +11,7 @@ use crate::hosting::settings::Settings;
 use crate::runtime::Identity;
 use crate::{
     IntoPrompt, IntoResource, IntoTool, Lifespan, Middleware, Prompt, Resource, ServerHandle,
-    State, Tool,
+    State, TokenCounter, Tool,
 };
 
 pub(crate) type Hook = Box<dyn FnOnce(ServerHandle) -> BoxFuture<'static, ()> + Send>;
@@ -22,6 +22,7 @@ pub struct Server {
     pub(crate) identity: Identity,
     pub(crate) settings: Settings,
     pub(crate) contents: Contents,
+    pub(crate) token_counter: Option<Box<dyn TokenCounter>>,
 }
 
 /// What a server brings along when it is mounted in another.
@@ -49,7 +50,12 @@ impl Server {
     pub fn new(name: impl Into<String>) -> Self {
         let mut identity = Identity::default();
         identity.implementation.name = name.into();
-        Self { identity, settings: Settings::default(), contents: Contents::default() }
+        Self {
+            identity,
+            settings: Settings::default(),
+            contents: Contents::default(),
+            token_counter: None,
+        }
     }
 
     /// Sets the version that clients are told, such as `env!("CARGO_PKG_VERSION")`.
@@ -91,6 +97,12 @@ impl Server {
     /// Lets clients reuse the server's description and its lists.
     pub fn list_cache(mut self, hint: CacheHint) -> Self {
         self.identity.list_cache = hint;
+        self
+    }
+
+    /// Counts tokens for the metrics with `counter`, rather than by the built-in estimate.
+    pub fn token_counter(mut self, counter: impl TokenCounter) -> Self {
+        self.token_counter = Some(Box::new(counter));
         self
     }
 

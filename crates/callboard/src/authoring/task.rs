@@ -114,8 +114,10 @@ impl ToolBody {
     /// The definition for a client with or without the tasks extension.
     pub(crate) fn definition_for(&self, revision: Revision, has_tasks: bool) -> ToolDefinition {
         let mut definition = self.definition.clone();
+        // Neither a page of a long result nor a handle fits the schema, and each is a success.
+        definition.output_schema.take_if(|_| self.token_budget.is_some());
         let Some(policy) = &self.task else { return definition };
-        // A handle is a success, and strict clients check every success against the schema.
+
         definition.output_schema.take_if(|_| !has_tasks && !policy.is_required);
         let support = if policy.is_required { "required" } else { "optional" };
         definition.execution = revision.has_core_tasks().then(|| json!({ "taskSupport": support }));

@@ -14,11 +14,11 @@ use super::output::ToolOutput;
 use super::signature::{Input, ParameterList, Signature};
 use super::task::TaskOptions;
 use crate::isolation::pool::Workers;
+use crate::output::SMALLEST_BUDGET;
 use crate::runtime::Runtime;
 use crate::runtime::entry::{Body, Entry, ToolBody};
 use crate::runtime::scope::Scope;
 use crate::schema::{Conversion, Direction, Rules, portable};
-use crate::telemetry::tokens;
 use crate::{Context, HandlerError, Middleware, ToolCall, ToolHandler};
 
 /// Hosts put the server's name in front of a tool's, and cut the whole at 64 characters.
@@ -39,6 +39,8 @@ pub struct Tool {
     middleware: Vec<Arc<dyn Middleware>>,
     is_isolated: bool,
     memory_limit: Option<u64>,
+    /// `Some(None)` overrides the server's budget with none.
+    token_budget: Option<Option<usize>>,
     pub(super) task: TaskOptions,
 }
 
@@ -158,6 +160,7 @@ impl Tool {
             middleware: Vec::new(),
             is_isolated: false,
             memory_limit: None,
+            token_budget: None,
             task: TaskOptions::default(),
         }
     }
@@ -179,6 +182,19 @@ impl Tool {
     #[must_use]
     pub fn structured(mut self, is_structured: bool) -> Self {
         self.is_structured = is_structured;
+        self
+    }
+
+    /// Gives a result of over this many tokens in pages: the model gets the first, and a tool to
+    /// read the rest. The tool then has no `outputSchema`. The default is the server's.
+    #[must_use]
+    pub fn token_budget(mut self, tokens: usize) -> Self {
+        self.token_budget = Some(Some(tokens));
+        self
+    }
+
+    pub(crate) fn without_budget(mut self) -> Self {
+        self.token_budget = Some(None);
         self
     }
 
@@ -227,6 +243,10 @@ impl Tool {
                 workers = Workers::for_tool(runtime, &common.name)?;
             }
             let task = self.task.into_policy(common, runtime)?;
+            let token_budget = self.token_budget.unwrap_or(runtime.settings.token_budget);
+            if token_budget.is_some_and(|budget| budget < SMALLEST_BUDGET) {
+                return Err(format!("a token budget must be at least {SMALLEST_BUDGET}"));
+            }
             let input_schema = std::mem::take(&mut common.input.schema);
             let (output_schema, output_rules) =
                 if self.is_structured { self.output.compile()? } else { (None, None) };
@@ -251,21 +271,22 @@ impl Tool {
             let mirrors = Mirror::all_in(&definition.input_schema)?;
             warn_of_host_limits(&definition);
             let metrics = runtime.metrics.tool(&definition.name);
-            metrics
-                .definition_tokens
-                .set(tokens::estimate(&definition.to_json(Revision::MODERN)) as f64);
-            Ok(Body::Tool(Box::new(ToolBody {
+            let tool = ToolBody {
                 definition,
                 handler: workers.clone().map_or(self.handler, |workers| Box::new(workers)),
                 middleware,
                 workers,
                 memory_limit: self.memory_limit,
+                token_budget: token_budget.filter(|_| !runtime.isolation.is_worker()),
                 task,
                 mirrors,
                 is_structured: self.is_structured,
                 output_rules,
                 metrics,
-            })))
+            };
+            let json = tool.definition_for(Revision::MODERN, false).to_json(Revision::MODERN);
+            runtime.tokens.record_definition(&json, &tool.metrics.definition_tokens);
+            Ok(Body::Tool(Box::new(tool)))
         })
     }
 }

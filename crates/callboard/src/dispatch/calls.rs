@@ -192,7 +192,7 @@ fn choices(entry: &Entry, typed: &Completing) -> Vec<String> {
 
 fn start(
     runtime: &Arc<Runtime>,
-    reply: Reply,
+    mut reply: Reply,
     request: &Request<'_>,
     target: Result<Target, RpcError>,
 ) {
@@ -200,9 +200,16 @@ fn start(
         Ok(target) => target,
         Err(error) => return reply.error(&error),
     };
+    reply.observed.concerns(&entry);
     let revision = reply.revision;
     let input = Input { revision, purpose, arguments, message: request.text.into(), relayed: None };
-    let mut call = Call::new(runtime.clone(), entry, reply.exchange.session.clone(), input);
+    let mut call = Call::new(
+        runtime.clone(),
+        entry,
+        reply.exchange.session.clone(),
+        input,
+        Some(&reply.observed),
+    );
     if call.is_submission() {
         call = call.with_time_left(time_to_wait(&runtime.settings));
     }

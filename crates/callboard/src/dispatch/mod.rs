@@ -16,6 +16,7 @@ use callboard_protocol::{LogLevel, Raw, RequestId, Revision, RpcError};
 use crate::runtime::Runtime;
 use crate::runtime::reply::{Batch, Exchange, Reply};
 use crate::runtime::session::{Session, Standing};
+use crate::telemetry::requests::Observed;
 
 /// Takes a message that came with no headers.
 pub(crate) fn message(runtime: &Arc<Runtime>, exchange: Exchange, message: Message<'_>) {
@@ -83,13 +84,7 @@ pub(crate) fn request(
     let method = &*request.method;
     let revision = match era {
         Era::Modern(revision) => revision,
-        Era::Legacy if method == "initialize" => {
-            return handshake::initialize(
-                runtime,
-                Reply::new(exchange, id, Revision::LEGACY),
-                request,
-            );
-        }
+        Era::Legacy if method == "initialize" => Revision::LEGACY,
         Era::Legacy => {
             match exchange.session.as_ref().and_then(|session| session.begin_request()) {
                 Some(revision) => revision,
@@ -98,7 +93,8 @@ pub(crate) fn request(
             }
         }
     };
-    let mut reply = Reply::new(exchange, id, revision);
+    let observed = Observed::new(runtime, (&id, request), revision, headers);
+    let mut reply = Reply::new(exchange, id, revision, observed);
     reply.progress_token = request.params.meta.progress_token.and_then(RequestId::parse);
     if let Some(level) = request.params.meta.log_level.filter(|_| revision.is_modern()) {
         match parse_log_level(Some(level)) {
@@ -109,7 +105,9 @@ pub(crate) fn request(
 
     let catalog = &runtime.catalog;
     match (method, revision.is_modern()) {
-        ("tools/call", _) => calls::call_tool(runtime, reply, request, headers),
+        ("tools/call", is_modern) => {
+            calls::call_tool(runtime, reply, request, headers.filter(|_| is_modern))
+        }
         ("resources/read", _) => calls::read_resource(runtime, reply, request),
         ("prompts/get", _) => calls::get_prompt(runtime, reply, request),
         ("completion/complete", _) => calls::complete(runtime, reply, request),
@@ -121,6 +119,7 @@ pub(crate) fn request(
         ("resources/templates/list", _) => {
             lists::list(runtime, reply, request, "resourceTemplates", &catalog.templates);
         }
+        ("initialize", false) => handshake::initialize(runtime, reply, request),
         ("server/discover", true) => handshake::discover(runtime, reply),
         ("subscriptions/listen", true) => subscriptions::listen(runtime, reply, request),
         ("ping", false) => reply.result(runtime, |_| {}),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::{Arg, ArgAction, ArgMatches};
 
-use crate::Rate;
+use crate::{LogFormat, Rate};
 
 pub(crate) trait Kind: 'static {
     /// What a setting holds.
@@ -83,6 +83,7 @@ kinds! {
     };
     // Never shown, since it may hold a password.
     Url("URL"): String => Option<String>, as_text;
+    Secret("TOKEN"): String => Option<String>, as_text;
     Name("NAME"): String => Option<String>, as_text;
     List("NAME"): String => Vec<String>, as_text, {
         fn adjust(flag: Arg) -> Arg {
@@ -120,6 +121,7 @@ kinds! {
         }
     };
     Frequency("RATE"): Rate => Option<Rate>, str::parse;
+    Format("FORMAT"): LogFormat => LogFormat, log_format;
     Filter("FILTER"): String => String, filter, {
         fn show(value: &String) -> Option<String> {
             Some(value.clone())
@@ -179,6 +181,14 @@ fn count(text: &str) -> Result<usize, String> {
 
 fn positive(text: &str) -> Result<usize, String> {
     count(text).ok().filter(|&count| count > 0).ok_or("expected a whole number above 0".into())
+}
+
+fn log_format(text: &str) -> Result<LogFormat, String> {
+    match &*text.to_lowercase() {
+        "text" => Ok(LogFormat::Text),
+        "json" => Ok(LogFormat::Json),
+        _ => Err("expected text or json".into()),
+    }
 }
 
 fn filter(text: &str) -> Result<String, String> {

@@ -31,7 +31,7 @@ impl Server {
         }
 
         let name = self.identity.implementation.name.clone();
-        let log = logs::install(&self.settings);
+        let log = logs::install(&self);
         let served = self.serve_on_own_runtime();
         drop(log);
         match served {

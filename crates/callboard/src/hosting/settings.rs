@@ -66,6 +66,15 @@ impl Settings {
     }
 }
 
+/// How each line of the log is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LogFormat {
+    /// For people.
+    Text,
+    /// One JSON object.
+    Json,
+}
+
 const fn seconds(count: u64) -> Duration {
     Duration::from_secs(count)
 }
@@ -77,6 +86,8 @@ settings! {
     /// Serve /metrics and the health checks on this address, or "off". With HTTP it is
     /// 127.0.0.1:9464 unless set, or a free port if that is taken.
     admin(&str): Address = None;
+    /// The token that the console asks for. Beyond loopback there is no console without one.
+    admin_token(&str): Secret = None;
     /// Serve beyond loopback with no authentication.
     allow_anonymous(bool): Switch = false;
     /// Also take requests for this Host, such as mcp.example.com or *.example.com.
@@ -127,8 +138,12 @@ settings! {
     task_ttl(Duration): Time = seconds(24 * 60 * 60);
     /// Refuse tool arguments of the wrong JSON type, rather than convert them.
     strict_arguments(bool): Switch = false;
+    /// Give results of over this many tokens in pages, unless the tool sets its own budget.
+    token_budget(usize): OptionalCount = None;
     /// Give lists in pages of this size. Some hosts read only the first page.
     page_size(usize): OptionalCount = None;
     /// What to log: a level, or levels by module, such as warn,my_server=debug.
     log(&str): Filter = "info".into();
+    /// How to write the log: text or json.
+    log_format(LogFormat): Format = LogFormat::Text;
 }

@@ -29,6 +29,7 @@ const ADMIN_PORT: u16 = 9464;
 const MOST_ADMIN_CONNECTIONS: usize = 256;
 /// Bounds the raw histogram samples that wait to be folded into buckets.
 const UPKEEP_EVERY: Duration = Duration::from_millis(500);
+const WARM_WORKERS_AFTER: Duration = Duration::from_millis(20);
 const EXPIRE_SESSIONS_EVERY: Duration = Duration::from_secs(60);
 
 /// One of the servers in a composition, registered but with no state yet.
@@ -63,7 +64,7 @@ impl Server {
     /// Does all but run the lifespans, so that health checks answer while they do.
     pub(crate) async fn prepare(self, isolation: Isolation) -> Result<Running, ServeError> {
         self.settings.check().map_err(ServeError::Setting)?;
-        let runtime = Runtime::new(self.identity, self.settings, isolation)?;
+        let runtime = Runtime::new(self.identity, self.settings, self.token_counter, isolation)?;
         let mut running = Running::new(runtime.clone());
         register(&runtime, self.contents, None, &mut running.parts)?;
         router::start(&runtime).await.map_err(|error| ServeError::Failed(error.to_string()))?;
@@ -72,7 +73,8 @@ impl Server {
             running.background.spawn(scheduler::run(runtime.clone()));
             running.background.spawn(storage::purge(runtime.clone()));
         }
-        running.background.spawn(keep_house(running.handle(), running.replays.clone()));
+        running.background.spawn(tend_workers(running.handle()));
+        running.background.spawn(keep_house(runtime, running.replays.clone()));
         running.listen().await?;
         Ok(running)
     }
@@ -188,7 +190,10 @@ impl Running {
             None | Some("off") => return Ok(()),
             Some(address) => bind(address, resolve(address).await?)?,
         };
-        let admin = Admin::new(runtime, bound);
+        let admin = Admin::new(self.handle(), bound);
+        if admin.has_console() {
+            tracing::info!("serving the console at http://{bound}/");
+        }
         let serve = move |request: http::Request<_>| admin.clone().serve(request.into_parts().0);
         let limits = (MOST_ADMIN_CONNECTIONS, Phase::Stopped);
         self.admin = Some((bound, Listener::serve(runtime, socket, limits, serve)));
@@ -211,17 +216,25 @@ fn bind(address: &str, resolved: SocketAddr) -> Result<(TcpListener, SocketAddr)
     Ok((socket, bound))
 }
 
-async fn keep_house(server: ServerHandle, replays: Arc<Replays>) {
+async fn tend_workers(server: ServerHandle) {
     let runtime = &server.runtime;
+    runtime.reaches(Phase::Ready).await;
+    // A client's first request goes before the starting of workers.
+    tokio::time::sleep(WARM_WORKERS_AFTER).await;
+    let all = runtime.catalog.workers();
+    while runtime.is_ready() && !all.is_empty() {
+        all.iter().for_each(|workers| workers.tend(&server));
+        tokio::time::sleep(UPKEEP_EVERY).await;
+    }
+}
+
+async fn keep_house(runtime: Arc<Runtime>, replays: Arc<Replays>) {
     let expire_every = (runtime.settings.session_idle / 2).min(EXPIRE_SESSIONS_EVERY);
     let mut since_expiry = Duration::ZERO;
     loop {
         tokio::time::sleep(UPKEEP_EVERY).await;
         runtime.metrics.series.upkeep();
-        replays.expire(runtime);
-        if runtime.is_ready() {
-            runtime.catalog.workers().iter().for_each(|workers| workers.tend(&server));
-        }
+        replays.expire(&runtime);
         since_expiry += UPKEEP_EVERY;
         if since_expiry >= expire_every {
             since_expiry = Duration::ZERO;

@@ -28,7 +28,7 @@ pub(crate) fn serve(mut server: Server, tool: &str) -> ! {
     server.settings.store = None;
     // A handler that ignores a stop is dropped here just before the server would kill its worker.
     server.settings.cancel_grace -= server.settings.cancel_grace / 5;
-    let log = logs::install(&server.settings);
+    let log = logs::install(&server);
     let (tool, mut builder) = (tool.to_owned(), tokio::runtime::Builder::new_multi_thread());
     let served = builder.worker_threads(1).enable_all().build().map_err(ServeError::from).and_then(
         |event_loop| {
@@ -78,7 +78,7 @@ async fn start(
     let purpose = if job.is_rehearsal { Purpose::Submit(Form::Extension) } else { Purpose::Invoke };
     let input = job.brief.into_input(purpose, uplink.relay());
     let mut call =
-        Call::new(runtime.clone(), entry.clone(), None, input).with_time_left(job.time_left);
+        Call::new(runtime.clone(), entry.clone(), None, input, None).with_time_left(job.time_left);
     call.id = job.id;
     let call = Arc::new(call);
     let (handler, server) = (entry.gate.running.take().await, runtime.gate.running.take().await);

@@ -74,6 +74,9 @@ pub(crate) struct Signals([Signal; 2]);
 
 impl Signals {
     pub(crate) fn listen() -> io::Result<Self> {
+        // With a handler, which stays for good, a file that may grow no more is an error to its
+        // writer and not the end of the process.
+        drop(signal(SignalKind::from_raw(process::Signal::XFSZ.as_raw()))?);
         Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
     }
 
@@ -131,4 +134,13 @@ fn signal_group(id: u32, signal: process::Signal) {
 /// To the system, group 1 would mean every process.
 fn group(id: u32) -> Option<Pid> {
     Pid::from_raw(id.try_into().ok().filter(|&id| id > 1)?)
+}
+
+pub(crate) fn cpu_time() -> Option<std::time::Duration> {
+    rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime).try_into().ok()
+}
+
+pub(crate) fn open_descriptors() -> Option<u64> {
+    // One of them is the listing's own.
+    Some(std::fs::read_dir("/dev/fd").ok()?.skip(1).count() as u64)
 }

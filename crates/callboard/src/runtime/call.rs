@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use callboard_protocol::Revision;
+use opentelemetry::TraceId;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedSemaphorePermit, oneshot};
 
@@ -23,7 +24,9 @@ use crate::questions::rounds::Asking;
 use crate::tasks::methods::Method;
 use crate::tasks::submit::Form;
 use crate::telemetry::metrics::ToolMetrics;
-use crate::{Completing, HandlerError};
+use crate::telemetry::requests::Observed;
+use crate::telemetry::traces::Trace;
+use crate::{Completing, HandlerError, Progress};
 
 pub(crate) struct Call {
     pub(crate) id: u64,
@@ -32,6 +35,9 @@ pub(crate) struct Call {
     pub(crate) session: Option<Arc<Session>>,
     pub(crate) input: Input,
     pub(crate) started: Instant,
+    pub(crate) trace: Trace,
+    /// Read once, since the log cannot ask the subscriber for it.
+    pub(crate) trace_id: Option<TraceId>,
     pub(super) timeout: Duration,
     /// Wakes the Execution actor when a question is asked or answered.
     pub(crate) attention: Notify,
@@ -86,7 +92,8 @@ pub(crate) struct CallState {
     /// Whether the counting of this call is left to a task.
     pub(crate) has_made_task: bool,
     pub(crate) asking: Option<Box<Asking>>,
-    pub(crate) progress: Option<(f64, Option<f64>)>,
+    /// The furthest that was reported.
+    pub(crate) progress: Option<Progress>,
     pub(crate) permit: Option<OwnedSemaphorePermit>,
     threads: usize,
     /// Whether the Execution actor is gone, so that any thread still running is stuck.
@@ -99,14 +106,21 @@ impl Call {
         entry: Arc<Entry>,
         session: Option<Arc<Session>>,
         input: Input,
+        request: Option<&Observed>,
     ) -> Self {
+        let trace = match &input.relayed {
+            Some(relayed) => Trace::continuing(&relayed.brief.trace),
+            None => request.map(|request| request.trace.clone()).unwrap_or_default(),
+        };
         Self {
+            trace_id: trace.id(),
+            trace,
             id: next_id(),
             runtime,
             timeout: entry.timeout,
             entry,
             session,
-            started: Instant::now(),
+            started: request.map_or_else(Instant::now, |request| request.started),
             attention: Notify::new(),
             state: Mutex::default(),
             stop: Latch::default(),
@@ -169,7 +183,7 @@ impl Call {
         let call = self.clone();
         self.runtime.pool.submit(Box::new(move || {
             if call.enter_thread() {
-                let result = catch_unwind(AssertUnwindSafe(body));
+                let result = catch_unwind(AssertUnwindSafe(|| call.in_scope(body)));
                 call.leave_thread();
                 let _ = sender.send(result);
             }

@@ -70,24 +70,25 @@ impl Call {
             return;
         }
         progress.total = progress.total.filter(|total| total.is_finite());
-        let amounts = (progress.done, progress.total);
         let mut state = self.state.lock();
-        let is_further = state.progress.is_none_or(|(last, _)| amounts.0 > last);
-        if is_further {
-            state.progress = Some(amounts);
-        }
+        let is_further = state.progress.as_ref().is_none_or(|last| progress.done > last.done);
         if let Some(relayed) = self.relayed() {
+            state.progress = Some(progress.clone());
             drop(state);
             return relayed.relay.tell(Notice::Progress(progress));
         }
+        if !is_further {
+            return;
+        }
         // Sent under the lock, so that no progress can follow the response.
-        if let Some(reply) = state.reply.as_ref().filter(|_| is_further)
+        if let Some(reply) = &state.reply
             && let Some(token) = &reply.progress_token
         {
             let write =
                 |params: &mut ObjectWriter<'_>| progress.write(reply.revision, token, params);
             self.send_notice(reply, outgoing::notification(outgoing::PROGRESS, write));
         }
+        state.progress = Some(progress);
     }
 
     fn log(&self, level: LogLevel, data: serde_json::Value) {

@@ -12,7 +12,6 @@ use super::reply::Reply;
 use crate::HandlerError;
 use crate::authoring::error::Failure;
 use crate::telemetry::metrics::Outcome;
-use crate::telemetry::tokens;
 
 /// Why a call was told to stop.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,13 +23,21 @@ pub(crate) enum Stop {
     SessionEnded,
     /// A task has said nothing for too long.
     Stalled,
+    ByOperator,
 }
 
 impl Stop {
     pub(super) fn from_level(level: u8) -> Option<Self> {
-        [Self::Cancelled, Self::TimedOut, Self::ShuttingDown, Self::SessionEnded, Self::Stalled]
-            .into_iter()
-            .find(|stop| *stop as u8 == level)
+        [
+            Self::Cancelled,
+            Self::TimedOut,
+            Self::ShuttingDown,
+            Self::SessionEnded,
+            Self::Stalled,
+            Self::ByOperator,
+        ]
+        .into_iter()
+        .find(|stop| *stop as u8 == level)
     }
 }
 
@@ -84,13 +91,16 @@ impl Call {
                 (Outcome::ToolError, Answer::Output(Output::Tool(result)))
             }
             Ok(output) => (Outcome::Ok, Answer::Output(output)),
-            Err(failure) => self.explain(failure),
+            Err(failure) => self.in_scope(|| self.explain(failure)),
         };
+        if !self.is_about_tasks() && !self.is_submission() {
+            self.runtime.failures.note_call(self, outcome);
+        }
         if let Some(metrics) = self.metrics() {
             metrics.count(outcome);
             metrics.duration.record(self.started.elapsed());
             if let Answer::Output(Output::Tool(result)) = &answer {
-                metrics.output_tokens.record(tokens::in_result(result) as f64);
+                self.runtime.tokens.record_output(&self.entry.name, result, metrics);
             }
             metrics.in_flight.decrement(1);
         } else if let Some(tool) = self.entry.tool().filter(|_| !self.state.lock().has_made_task) {
@@ -101,7 +111,6 @@ impl Call {
 
     /// Decides what the client is told. Only text that was written for it gets there.
     fn explain(&self, failure: Failure) -> (Outcome, Answer) {
-        let name = self.entry.name.as_str();
         let (outcome, code, text) = match failure {
             Failure::Message(text) => (Outcome::ToolError, RpcError::INTERNAL_ERROR, Some(text)),
             Failure::NotFound(text) => {
@@ -115,13 +124,7 @@ impl Call {
                 (Outcome::InvalidArguments, code, Some(format!("invalid arguments: {problems}")))
             }
             Failure::Internal(cause) => {
-                tracing::error!(
-                    tool = name,
-                    call = self.id,
-                    cause,
-                    "{} crashed",
-                    self.entry.kind()
-                );
+                tracing::error!(cause, "{} crashed", self.entry.kind());
                 (Outcome::Crash, RpcError::INTERNAL_ERROR, None)
             }
             Failure::Rehearsed => (Outcome::Crash, RpcError::INTERNAL_ERROR, None),
@@ -134,7 +137,7 @@ impl Call {
                     }
                     None => format!("timed out after {}", format_duration(limit)),
                 };
-                tracing::warn!(tool = name, call = self.id, "{text}");
+                tracing::warn!("{text}");
                 (Outcome::Timeout, RpcError::TIMED_OUT, Some(text))
             }
             Failure::Stopped(Stop::Cancelled) => return (Outcome::Cancelled, Answer::Nothing),
@@ -187,10 +190,11 @@ impl Call {
         }
     }
 
-    fn write(&self, reply: Reply, output: Output) {
+    fn write(&self, mut reply: Reply, output: Output) {
         let (runtime, revision) = (&*self.runtime, reply.revision);
         match output {
             Output::Tool(mut result) => {
+                reply.is_tool_error = result.is_error;
                 let meta = result.meta.take();
                 reply.result_of_type(runtime, "complete", meta.as_deref(), |members| {
                     result.write(revision, members);
@@ -232,10 +236,10 @@ impl Reply {
 }
 
 fn interrupted(stop: Stop) -> RpcError {
-    let cause = if stop == Stop::SessionEnded {
-        "its session ended"
-    } else {
-        "the server is shutting down"
+    let cause = match stop {
+        Stop::SessionEnded => "its session ended",
+        Stop::ByOperator => "the server's operator cancelled it",
+        _ => "the server is shutting down",
     };
     RpcError::new(RpcError::INTERRUPTED, format!("The call was interrupted because {cause}"))
 }

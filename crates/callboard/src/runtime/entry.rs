@@ -64,6 +64,7 @@ pub(crate) struct ToolBody {
     pub(crate) metrics: ToolMetrics,
     pub(crate) workers: Option<Arc<Workers>>,
     pub(crate) memory_limit: Option<u64>,
+    pub(crate) token_budget: Option<usize>,
     pub(crate) task: Option<Policy>,
 }
 

@@ -20,6 +20,7 @@ use super::outbox::Stoppable;
 use super::reply::Reply;
 use super::session_actor::Busy;
 use super::{Phase, spawn_child, watchdog};
+use crate::output;
 use crate::tasks::submit::submit;
 use crate::telemetry::metrics::{ActorKind, Outcome};
 use crate::telemetry::tokens;
@@ -48,7 +49,7 @@ pub(crate) fn start(call: Arc<Call>, admission: Admission) {
     let runtime = &call.runtime;
     if let Some(metrics) = call.metrics() {
         metrics.in_flight.increment(1);
-        metrics.input_tokens.record(tokens::estimate(call.input.arguments()) as f64);
+        runtime.tokens.record_input(call.input.arguments(), &metrics.input_tokens);
     }
     let mut busy = call.session.as_ref().map(|session| Busy::new(session, runtime));
     let supervisor =
@@ -122,7 +123,7 @@ impl Guard {
         });
         let mut work = poll_fn(|cx| {
             let _watched = watchdog::watch(call.entry.id);
-            match catch_unwind(AssertUnwindSafe(|| work.as_mut().poll(cx))) {
+            match catch_unwind(AssertUnwindSafe(|| call.in_scope(|| work.as_mut().poll(cx)))) {
                 Ok(poll) => poll.map(Ok),
                 Err(panic) => Poll::Ready(Err(panic)),
             }
@@ -196,7 +197,14 @@ async fn perform(call: &Arc<Call>) -> Ending {
         }
         (Purpose::Tasks(method), _) => Box::pin(method.perform(call)).await,
         (_, Body::TaskMethods) => Err(HandlerError::internal("no method was named")),
-        (_, Body::Tool(tool)) => tool.checked(Next::start(context).await?).map(Output::Tool),
+        (_, Body::Tool(tool)) => {
+            let result = tool.checked(Next::start(context).await?)?;
+            match tool.token_budget.filter(|&budget| tokens::in_result(&result) > budget) {
+                Some(budget) => Box::pin(output::first_page(call, result, budget)).await,
+                None => Ok(result),
+            }
+            .map(Output::Tool)
+        }
         (_, Body::Resource(resource)) => (resource.handler)(context).await.map(Output::Resource),
         (_, Body::Prompt(prompt)) => (prompt.handler)(context).await.map(Output::Prompt),
     }

@@ -35,6 +35,7 @@ pub(crate) mod worker;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
 
 use callboard_protocol::{CacheHint, Definition, Implementation, Revision};
 use futures_util::FutureExt;
@@ -43,10 +44,13 @@ use ractor::{Actor, ActorCell, ActorRef};
 use crate::ServeError;
 use crate::hosting::settings::Settings;
 use crate::isolation::Isolation;
+use crate::output::Outputs;
 use crate::questions::seal::Seal;
 use crate::storage::Storage;
 use crate::tasks::Tasks;
+use crate::telemetry::console::Failures;
 use crate::telemetry::metrics::Metrics;
+use crate::telemetry::tokens::{TokenCounter, Tokens};
 use admission::Gate;
 use call::Call;
 use catalog::Catalog;
@@ -81,6 +85,10 @@ pub(crate) struct Runtime {
     /// The handler of the `tasks/*` methods.
     pub(crate) task_methods: Arc<Entry>,
     pub(crate) metrics: Metrics,
+    pub(crate) tokens: Tokens,
+    pub(crate) outputs: Outputs,
+    pub(crate) failures: Failures,
+    pub(crate) started: SystemTime,
     /// Tells this process's call ids from those of another, or of an earlier run.
     pub(crate) instance: u64,
     phase: Latch,
@@ -114,9 +122,10 @@ impl Runtime {
     pub(crate) fn new(
         identity: Identity,
         settings: Settings,
+        counter: Option<Box<dyn TokenCounter>>,
         isolation: Isolation,
     ) -> Result<Arc<Self>, ServeError> {
-        let metrics = Metrics::new();
+        let (metrics, is_worker) = (Metrics::new(), isolation.is_worker());
         Ok(Arc::new(Self {
             storage: Storage::new(&identity.implementation.name, &settings)?,
             tasks: Tasks::new(settings.max_tasks),
@@ -132,6 +141,10 @@ impl Runtime {
             isolation,
             waiting: Registry::default(),
             seal: Seal::new(random()),
+            tokens: Tokens::new(counter.filter(|_| !is_worker), &metrics)?,
+            outputs: Outputs::default(),
+            failures: Failures::default(),
+            started: SystemTime::now(),
             metrics,
             instance: u64::from_ne_bytes(random()),
             settings,

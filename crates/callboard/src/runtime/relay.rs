@@ -11,6 +11,7 @@ use super::caller::Caller;
 use super::ending::Ending;
 use super::entry::Pending;
 use crate::tasks::AttemptBrief;
+use crate::telemetry::traces::Carrier;
 use crate::{HandlerError, Progress, RawQuestion};
 
 /// Stands in for the client of such a call.
@@ -47,6 +48,7 @@ pub(crate) struct Brief {
     /// The answers to `#[resolve]` questions that were settled before a task was made.
     pub(crate) resolved: JsonObject,
     pub(crate) attempt: Option<AttemptBrief>,
+    pub(crate) trace: Carrier,
 }
 
 pub(crate) struct Relayed {
@@ -81,7 +83,8 @@ impl Call {
             meta: self.whole_meta(),
             caller: self.caller(),
             resolved: self.resolved_answers(),
-            attempt: self.relayed().and_then(|relayed| relayed.brief.attempt.clone()),
+            attempt: self.attempt().cloned(),
+            trace: self.trace.carrier(),
         }
     }
 

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use super::outbox::{Outbox, Span, Stoppable};
 use super::session::Session;
 use super::{Runtime, budget};
+use crate::telemetry::requests::{Ended, Observed};
 
 /// Where a request came from and where its messages go.
 #[derive(Clone)]
@@ -81,19 +82,28 @@ pub(crate) struct Reply {
     pub(crate) progress_token: Option<RequestId>,
     /// The level that a 2026-07-28 request asked for. A legacy session has its own.
     pub(crate) log_level: Option<LogLevel>,
+    pub(crate) observed: Observed,
+    pub(super) is_tool_error: bool,
     /// This request's serial number among its session's cancellable ones.
     registration: Option<u64>,
     is_settled: bool,
 }
 
 impl Reply {
-    pub(crate) fn new(exchange: Exchange, id: RequestId, revision: Revision) -> Self {
+    pub(crate) fn new(
+        exchange: Exchange,
+        id: RequestId,
+        revision: Revision,
+        observed: Observed,
+    ) -> Self {
         Self {
             exchange,
             id,
             revision,
             progress_token: None,
             log_level: None,
+            observed,
+            is_tool_error: false,
             registration: None,
             is_settled: false,
         }
@@ -128,24 +138,25 @@ impl Reply {
             let cause = "The work was done, but the server has no room to hold its result";
             return self.error(&RpcError::new(RpcError::INTERRUPTED, cause));
         }
-        self.settle();
+        self.settle(if self.is_tool_error { Ended::ToolError } else { Ended::Well });
         self.exchange.respond(message, None);
     }
 
     pub(crate) fn error(mut self, error: &RpcError) {
-        self.settle();
+        self.settle(Ended::Error(error.code));
         self.exchange.respond_error(Some(&self.id), error);
     }
 
     /// Sends no response, as is right for a request that the client cancelled.
     pub(crate) fn withhold(mut self) {
-        self.settle();
+        self.settle(Ended::Cancelled);
         self.exchange.respond_never();
     }
 
     /// Comes before the response, after which the client may reuse the id.
-    fn settle(&mut self) {
+    fn settle(&mut self, ended: Ended) {
         self.is_settled = true;
+        self.observed.end(ended);
         if let (Some(session), Some(serial)) = (&self.exchange.session, self.registration.take()) {
             session.unregister(self.id.clone(), serial);
         }
@@ -155,7 +166,7 @@ impl Reply {
 impl Drop for Reply {
     fn drop(&mut self) {
         if !self.is_settled {
-            self.settle();
+            self.settle(Ended::Error(RpcError::INTERNAL_ERROR));
             self.exchange.respond_error(Some(&self.id), &RpcError::internal("Internal error"));
         }
     }

@@ -61,6 +61,7 @@ pub(super) fn failed_child(
     };
     let kind = kind_of(&child);
     runtime.metrics.count_failure(kind);
+    runtime.failures.note_actor(kind);
     Some((child, kind))
 }
 

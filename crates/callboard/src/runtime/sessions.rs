@@ -74,6 +74,7 @@ impl Runtime {
         if session.end(reason) {
             self.sessions.by_id.remove(&session.id);
             self.metrics.sessions(session.transport).decrement(1);
+            self.metrics.session_durations(session.transport).record(session.opened.elapsed());
             let mut census = self.sessions.census.lock();
             census.count -= 1;
             census.fresh.remove(&(session.opened, session.id));

@@ -133,7 +133,8 @@ pub(crate) async fn purge(runtime: Arc<Runtime>) {
     let Ok(store) = runtime.storage.store() else { return };
     loop {
         tokio::time::sleep(PURGE_EVERY).await;
-        while runtime.tasks.are_offered() && matches!(store.purge().await, Ok(true)) {}
+        let is_used = runtime.tasks.are_offered() || runtime.outputs.are_offered();
+        while is_used && matches!(store.purge().await, Ok(true)) {}
     }
 }
 

@@ -98,7 +98,7 @@ pub(super) fn start(runtime: &Arc<Runtime>, entry: &Arc<Entry>, seats: Seats, st
     brief.attempt =
         Some(AttemptBrief { task: stored.id.clone(), number: stored.attempts, checkpoint });
     let input = brief.into_input(Purpose::Invoke, attempt.clone());
-    let call = Call::new(runtime.clone(), entry.clone(), None, input);
+    let call = Call::new(runtime.clone(), entry.clone(), None, input, None);
     let call = Arc::new(call.with_time_left(entry.timeout.saturating_sub(age)));
     let _ = attempt.call.set(Arc::downgrade(&call));
     if call.time_left().is_zero() {
@@ -108,6 +108,7 @@ pub(super) fn start(runtime: &Arc<Runtime>, entry: &Arc<Entry>, seats: Seats, st
     let earlier = runtime.tasks.attempts.insert(stored.id, Some(attempt.clone()));
     earlier.flatten().inspect(|earlier| earlier.abandon());
 
+    let span = call.trace.span_of_task(&entry.name, stored.attempts);
     let permits = Permits { handler: seats.0, server: None, waited };
     execution::start(call, Admission::Running(permits));
     // The server's place is held until the outcome is stored, which bounds those that wait to be.
@@ -117,7 +118,7 @@ pub(super) fn start(runtime: &Arc<Runtime>, entry: &Arc<Entry>, seats: Seats, st
         let is_this =
             |_: &_, known: &Option<_>| known.as_ref().is_some_and(|it| Arc::ptr_eq(it, &attempt));
         tasks.attempts.remove_if(&attempt.lease.task, is_this);
-        drop(seats.1);
+        drop((seats.1, span));
         tasks.wake.notify_one();
     });
 }
@@ -149,7 +150,7 @@ impl Attempt {
         self.stop(Stop::Cancelled);
     }
 
-    pub(super) fn is_asking(&self) -> bool {
+    pub(crate) fn is_asking(&self) -> bool {
         !self.live.lock().awaited.is_empty()
     }
 

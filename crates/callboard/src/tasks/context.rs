@@ -3,6 +3,7 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::runtime::call::Call;
 use crate::runtime::relay::Request;
 use crate::schema::all_finite;
 use crate::{Context, HandlerError};
@@ -10,31 +11,33 @@ use crate::{Context, HandlerError};
 /// What a handler knows of its run.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct AttemptBrief {
-    pub(super) task: String,
-    pub(super) number: u64,
+    pub(crate) task: String,
+    pub(crate) number: u64,
     pub(super) checkpoint: Option<String>,
 }
 
-impl Context {
-    fn attempt_brief(&self) -> Option<&AttemptBrief> {
-        self.call.relayed()?.brief.attempt.as_ref()
+impl Call {
+    pub(crate) fn attempt(&self) -> Option<&AttemptBrief> {
+        self.relayed()?.brief.attempt.as_ref()
     }
+}
 
+impl Context {
     /// The id of the task that this call runs, if it does. It is the same in every attempt, and
     /// whoever knows it may be able to read the result.
     pub fn task_id(&self) -> Option<&str> {
-        self.attempt_brief().map(|attempt| &*attempt.task)
+        self.call.attempt().map(|attempt| &*attempt.task)
     }
 
     /// Which attempt at a [`resumable`](crate::Tool::resumable) task this is, from 1. Only a
     /// server's death starts another: a graceful restart continues the same one.
     pub fn attempt(&self) -> u32 {
-        self.attempt_brief().map_or(1, |attempt| attempt.number.try_into().unwrap_or(u32::MAX))
+        self.call.attempt().map_or(1, |attempt| attempt.number.try_into().unwrap_or(u32::MAX))
     }
 
     /// The last [`checkpoint`](Self::checkpoint) of the task's earlier runs, if there was one.
     pub fn resumed<T: DeserializeOwned>(&self) -> Result<Option<T>, HandlerError> {
-        let saved = self.attempt_brief().and_then(|attempt| attempt.checkpoint.as_deref());
+        let saved = self.call.attempt().and_then(|attempt| attempt.checkpoint.as_deref());
         saved.map(serde_json::from_str).transpose().map_err(|error| {
             HandlerError::internal(format!("the task's checkpoint does not fit its type: {error}"))
         })

@@ -41,8 +41,8 @@ impl ServerHandle {
         let wait = Tool::new(WAIT, wait).description(waiting).read_only(true).timeout(timeout);
         let cancel = Tool::new(CANCEL, cancel).description("Stop a tool that gave a task_id.");
         let root = self.outermost();
-        root.add_tool(wait)?;
-        root.add_tool(cancel.idempotent(true))
+        root.add_tool(wait.without_budget())?;
+        root.add_tool(cancel.idempotent(true).without_budget())
     }
 }
 

@@ -119,7 +119,7 @@ impl Runtime {
     }
 
     /// Gives the task, unless it had already ended.
-    async fn cancel_task(&self, id: &str) -> Result<Option<Arc<Task>>, StoreError> {
+    pub(crate) async fn cancel_task(&self, id: &str) -> Result<Option<Arc<Task>>, StoreError> {
         let status = Status::saying(State::Cancelled, "Cancelled by request").to_json();
         let Some(stored) = self.storage.store()?.cancel(id, status).await? else { return Ok(None) };
         // An owner elsewhere finds out at its next tick or write.

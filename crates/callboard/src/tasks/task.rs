@@ -16,7 +16,7 @@ use crate::{Progress, RawQuestion};
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
-pub(super) struct Task {
+pub(crate) struct Task {
     pub(super) stored: StoredTask,
     pub(super) status: Status,
 }

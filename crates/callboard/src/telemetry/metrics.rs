@@ -1,22 +1,14 @@
 //! The metrics, and handles to them that are looked up once.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
-use metrics::{Counter, Gauge, Histogram, Key, Label, Level, Metadata, Recorder};
-use metrics_exporter_prometheus::{Matcher, PrometheusBuilder, PrometheusRecorder};
+use metrics::{Counter, Gauge, Histogram};
 
+use super::requests::{Operation, Operations};
+use super::series::Series;
 use crate::runtime::admission::Refusal;
 use crate::runtime::session::Transport;
-use crate::runtime::{Runtime, budget};
-
-/// From a call that does nothing to a job that runs all night.
-const SECONDS: [f64; 26] = [
-    0.000_025, 0.000_1, 0.000_25, 0.000_5, 0.001, 0.002_5, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5,
-    1.0, 2.0, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 600.0, 1800.0, 3600.0, 14_400.0, 86_400.0,
-];
-/// With edges at the limits of common hosts: 10,000 and 25,000.
-const TOKENS: [f64; 14] =
-    [10.0, 25.0, 50.0, 100.0, 250.0, 500.0, 1e3, 2.5e3, 5e3, 1e4, 2.5e4, 1e5, 2.5e5, 1e6];
 
 /// Declares an enum whose variants are the values of a label.
 macro_rules! label_values {
@@ -64,6 +56,12 @@ label_values! {
     }
 }
 
+impl Outcome {
+    pub(crate) fn label(self) -> &'static str {
+        Self::LABELS[self as usize]
+    }
+}
+
 impl ActorKind {
     /// Its name in the metrics.
     pub fn label(self) -> &'static str {
@@ -83,6 +81,9 @@ pub(crate) struct Metrics {
     refusals: Vec<(&'static str, Counter)>,
     pub(crate) notices_dropped: Counter,
     pub(crate) stalled_clients: Counter,
+    pub(crate) operations: Operations,
+    pub(crate) loop_delay: Histogram,
+    session_durations: [Histogram; 3],
 }
 
 pub(crate) struct ToolMetrics {
@@ -94,6 +95,9 @@ pub(crate) struct ToolMetrics {
     pub(crate) definition_tokens: Gauge,
     pub(crate) in_flight: Gauge,
     pub(crate) loop_blocks: Counter,
+    pub(crate) operation: Arc<Operation>,
+    /// Whether the log has said that a result was too large for common hosts.
+    pub(crate) has_flooded: AtomicBool,
 }
 
 pub(crate) struct TaskMetrics {
@@ -139,6 +143,20 @@ impl Metrics {
                 "Connections dropped because the client stopped sending or reading.",
                 &[],
             ),
+            operations: Operations::new(&series),
+            loop_delay: series.histogram(
+                "callboard_event_loop_delay_seconds",
+                "How long work waits for the event loop, sampled ten times a second.",
+                &[],
+            ),
+            session_durations: ["pipe", "tcp", "tcp"].map(|transport| {
+                let labels = [("network_transport", transport)];
+                series.histogram(
+                    "mcp_server_session_duration_seconds",
+                    "How long sessions last.",
+                    &labels,
+                )
+            }),
             series,
         }
     }
@@ -180,6 +198,8 @@ impl Metrics {
                 "Calls admitted and not yet answered.",
                 tool,
             ),
+            operation: Operation::new(series, "tools/call", Some(name)),
+            has_flooded: AtomicBool::new(false),
             loop_blocks: series.counter(
                 "callboard_event_loop_blocks_total",
                 "Times that an async tool held an event-loop thread for over 100 ms.",
@@ -220,6 +240,10 @@ impl Metrics {
         found.inspect(|(_, counter)| counter.increment(1));
     }
 
+    pub(crate) fn session_durations(&self, transport: Transport) -> &Histogram {
+        &self.session_durations[transport as usize]
+    }
+
     pub(crate) fn sessions(&self, transport: Transport) -> &Gauge {
         &self.sessions[transport as usize]
     }
@@ -228,102 +252,5 @@ impl Metrics {
 impl ToolMetrics {
     pub(crate) fn count(&self, outcome: Outcome) {
         self.calls[outcome as usize].increment(1);
-    }
-}
-
-impl Runtime {
-    /// Samples the gauges that cost nothing between scrapes, and renders everything.
-    pub(crate) fn render_metrics(&self) -> String {
-        let series = &self.metrics.series;
-        let set = |name, help, labels: &[_], value: usize| {
-            series.gauge(name, help, labels).set(value as f64)
-        };
-        let pool = self.pool.usage();
-        for (state, threads) in [("busy", pool.threads - pool.idle), ("idle", pool.idle)] {
-            set(
-                "callboard_pool_threads",
-                "Threads for blocking handlers.",
-                &[("state", state)],
-                threads,
-            );
-        }
-        set("callboard_pool_queued", "Blocking calls that wait for a thread.", &[], pool.queued);
-        set(
-            "callboard_pool_limit",
-            "The most threads, stuck ones aside.",
-            &[],
-            self.settings.max_threads,
-        );
-        set("callboard_buffered_bytes", "Bytes of messages held for clients.", &[], budget::held());
-        for (state, places) in [("running", &self.gate.running), ("queued", &self.gate.queued)] {
-            set("callboard_calls", "Calls that hold a place.", &[("state", state)], places.taken());
-            set("callboard_calls_limit", "Places for calls.", &[("state", state)], places.capacity);
-        }
-        for tool in &self.catalog.tools.listing().entries {
-            let help = "Threads still running for calls that are over.";
-            set("callboard_stuck_threads", help, &[("tool", &tool.name)], tool.stuck_threads());
-            if let Some(policy) = tool.task() {
-                let counts = [
-                    ("running", policy.running.taken()),
-                    ("queued", self.tasks.queued(&tool.name)),
-                ];
-                for (state, count) in counts {
-                    let help = "Tasks running here, and queued in the whole deployment.";
-                    set("callboard_tasks", help, &[("tool", &tool.name), ("state", state)], count);
-                }
-            }
-            for (state, places) in [("running", &tool.gate.running), ("queued", &tool.gate.queued)]
-            {
-                let labels = [("tool", tool.name.as_str()), ("state", state)];
-                set(
-                    "callboard_tool_calls",
-                    "A tool's calls that hold a place.",
-                    &labels,
-                    places.taken(),
-                );
-                set(
-                    "callboard_tool_calls_limit",
-                    "A tool's places for calls.",
-                    &labels,
-                    places.capacity,
-                );
-            }
-        }
-        series.recorder.handle().render()
-    }
-}
-
-/// Describes and registers series in one step.
-pub(crate) struct Series {
-    recorder: Arc<PrometheusRecorder>,
-}
-
-macro_rules! register {
-    ($($method:ident -> $handle:ty: $describe:ident, $register:ident;)*) => {$(
-        pub(crate) fn $method(&self, name: &'static str, help: &'static str, labels: &[(&'static str, &str)]) -> $handle {
-            let labels: Vec<_> = labels.iter().map(|&(label, value)| Label::new(label, value.to_owned())).collect();
-            self.recorder.$describe(name.into(), None, help.into());
-            self.recorder.$register(&Key::from_parts(name, labels), &Metadata::new("callboard", Level::INFO, None))
-        }
-    )*};
-}
-
-impl Series {
-    fn new() -> Self {
-        let builder = (PrometheusBuilder::new().set_buckets(&SECONDS)).and_then(|builder| {
-            builder.set_buckets_for_metric(Matcher::Suffix("_tokens".into()), &TOKENS)
-        });
-        Self { recorder: Arc::new(builder.expect("the buckets are not empty").build_recorder()) }
-    }
-
-    register! {
-        counter -> Counter: describe_counter, register_counter;
-        gauge -> Gauge: describe_gauge, register_gauge;
-        histogram -> Histogram: describe_histogram, register_histogram;
-    }
-
-    /// Folds raw samples into their buckets. Without this they pile up until a scrape.
-    pub(crate) fn upkeep(&self) {
-        self.recorder.handle().run_upkeep();
     }
 }

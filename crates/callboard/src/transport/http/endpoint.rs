@@ -105,8 +105,8 @@ impl Endpoint {
                     era.and_then(|era| self.prepare(&mut posted, era, &request.method, headers));
                 let era = era.map_err(|rejection| rejection.answering(&id))?;
                 let exchange = Exchange::new(outbox, posted.session.clone());
-                let headers = Some(headers).filter(|_| era != Era::Legacy);
-                dispatch::request(runtime, exchange, (id, &request), era, headers);
+
+                dispatch::request(runtime, exchange, (id, &request), era, Some(headers));
             }
             Incoming::Single(message) => {
                 let is_modern = matches!(&message, Message::Notification(it) if it.params.meta.protocol_version.is_some());

@@ -76,7 +76,7 @@ where
     }
 }
 
-pub(crate) use request::normal_path;
+pub(crate) use request::{bearer_token, normal_path};
 
 /// Answers a health check. It has no Host check, since probes come by any address.
 pub(crate) fn health(runtime: &Runtime, path: &str) -> Option<Response<HttpBody>> {

@@ -6,9 +6,9 @@ use std::pin::Pin;
 
 use bytes::{Buf, BufMut, Bytes};
 use callboard_protocol::headers::McpHeaders;
-use http::header::{ACCEPT, CONTENT_ENCODING, CONTENT_TYPE};
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE};
 use http::request::Parts;
-use http::{StatusCode, Uri};
+use http::{HeaderMap, StatusCode, Uri};
 use http_body::Body;
 
 use super::response::Rejection;
@@ -24,6 +24,13 @@ pub(crate) fn normal_path(uri: &Uri) -> Cow<'_, str> {
         return path.into();
     }
     percent_encoding::percent_decode_str(path).decode_utf8_lossy().to_lowercase().into()
+}
+
+/// The token of an `Authorization` header with the Bearer scheme.
+pub(crate) fn bearer_token(headers: &HeaderMap) -> Option<&[u8]> {
+    let value = headers.get(AUTHORIZATION)?.as_bytes().trim_ascii();
+    let (scheme, token) = value.split_at(value.iter().position(u8::is_ascii_whitespace)?);
+    is(scheme, "bearer").then(|| token.trim_ascii())
 }
 
 /// The headers that the endpoint acts on, read in one pass.

@@ -1,0 +1,117 @@
+//! The metrics that are sampled when they are asked for, and cost nothing in between.
+
+use std::fmt::Write;
+use std::time::SystemTime;
+
+use super::series::Series;
+use crate::os;
+use crate::runtime::admission::Gate;
+use crate::runtime::entry::Entry;
+use crate::runtime::{Runtime, budget};
+
+type Labels<'a> = [(&'static str, &'a str)];
+
+impl Series {
+    fn set(&self, name: &'static str, help: &'static str, labels: &Labels<'_>, value: usize) {
+        self.gauge(name, help, labels).set(value as f64);
+    }
+
+    fn set_places(&self, [taken, limit]: [&'static str; 2], gate: &Gate, labels: &Labels<'_>) {
+        for (state, places) in [("running", &gate.running), ("queued", &gate.queued)] {
+            let labels = [labels, &[("state", state)]].concat();
+            self.set(taken, "Calls that hold a place.", &labels, places.taken());
+            self.set(limit, "Places for calls.", &labels, places.capacity);
+        }
+    }
+}
+
+impl Runtime {
+    pub(crate) fn render_metrics(&self) -> String {
+        let series = &self.metrics.series;
+        self.sample_load(series);
+        self.catalog.tools.listing().entries.iter().for_each(|tool| self.sample_tool(series, tool));
+        self.sample_process(series);
+        let mut text = series.render();
+        // The recorder's counters hold only whole numbers.
+        if let Some(time) = os::cpu_time() {
+            let name = "process_cpu_seconds_total";
+            let _ =
+                writeln!(text, "# HELP {name} User and system CPU time.\n# TYPE {name} counter");
+            let _ = writeln!(text, "{name} {}", time.as_secs_f64());
+        }
+        text
+    }
+
+    fn sample_load(&self, series: &Series) {
+        let (pool, settings) = (self.pool.usage(), &self.settings);
+        for (state, threads) in [("busy", pool.threads - pool.idle), ("idle", pool.idle)] {
+            let help = "Threads for blocking handlers.";
+            series.set("callboard_pool_threads", help, &[("state", state)], threads);
+        }
+        series.set_places(["callboard_calls", "callboard_calls_limit"], &self.gate, &[]);
+        let gauges = [
+            ("callboard_pool_queued", "Blocking calls that wait for a thread.", pool.queued),
+            ("callboard_pool_limit", "The most threads, stuck ones aside.", settings.max_threads),
+            ("callboard_buffered_bytes", "Bytes of messages held for clients.", budget::held()),
+            ("callboard_buffered_limit_bytes", "The most bytes held.", settings.max_buffered),
+            ("callboard_sessions_limit", "The most sessions.", settings.max_sessions),
+            ("callboard_child_processes", "Workers and children of calls.", self.groups.len()),
+            ("callboard_ready", "Whether /readyz passes.", self.is_ready().into()),
+        ];
+        gauges.into_iter().for_each(|(name, help, value)| series.set(name, help, &[], value));
+        for (state, most) in
+            [("running", settings.max_tasks), ("queued", settings.max_queued_tasks)]
+        {
+            series.set("callboard_tasks_limit", "The most tasks.", &[("state", state)], most);
+        }
+    }
+
+    fn sample_tool(&self, series: &Series, tool: &Entry) {
+        let name = ("tool", tool.name.as_str());
+        let help = "Threads still running for calls that are over.";
+        series.set("callboard_stuck_threads", help, &[name], tool.stuck_threads());
+        series.set_places(
+            ["callboard_tool_calls", "callboard_tool_calls_limit"],
+            &tool.gate,
+            &[name],
+        );
+        if let Some(policy) = tool.task() {
+            let counts =
+                [("running", policy.running.taken()), ("queued", self.tasks.queued(&tool.name))];
+            for (state, count) in counts {
+                let help = "Tasks running here, and queued in the whole deployment.";
+                series.set("callboard_tasks", help, &[name, ("state", state)], count);
+            }
+        }
+    }
+
+    fn sample_process(&self, series: &Series) {
+        let server = &self.identity.implementation;
+        let build = [
+            ("version", env!("CARGO_PKG_VERSION")),
+            ("server", &server.name),
+            ("server_version", &server.version),
+        ];
+        series.set("callboard_build_info", "Callboard's version and the server's.", &build, 1);
+        let counter = [("counter", self.tokens.name())];
+        series.set("callboard_token_counter_info", "What counts the tokens.", &counter, 1);
+        let started = self.started.duration_since(SystemTime::UNIX_EPOCH).ok();
+        let gauges = [
+            (
+                "process_start_time_seconds",
+                "When the server started.",
+                started.map(|it| it.as_secs()),
+            ),
+            ("process_resident_memory_bytes", "Resident memory.", os::resident_bytes()),
+            ("process_open_fds", "Open file descriptors.", os::open_descriptors()),
+            (
+                "process_max_fds",
+                "The limit on file descriptors.",
+                Some(os::descriptor_limit() as u64),
+            ),
+        ];
+        for (name, help, value) in gauges {
+            value.inspect(|&value| series.gauge(name, help, &[]).set(value as f64));
+        }
+    }
+}
