@@ -1,5 +1,7 @@
 //! The requests that workloads make. `verify` has the answer that each must get.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 const UNITS_URI: &str = "units://all";
@@ -11,6 +13,9 @@ pub enum Call {
     Echo { bytes: usize },
     Rows { count: u32 },
     Count { to: u32 },
+    Sleep(Duration),
+    Block(Duration),
+    Isolated,
     ListTools,
     ReadUnits,
 }
@@ -36,6 +41,9 @@ impl Call {
             Self::Echo { .. } => Some("echo"),
             Self::Rows { .. } => Some("rows"),
             Self::Count { .. } => Some("count"),
+            Self::Sleep(_) => Some("sleep"),
+            Self::Block(_) => Some("block"),
+            Self::Isolated => Some("isolated"),
             Self::ReadUnits => Some(UNITS_URI),
             Self::ListTools => None,
         }
@@ -50,6 +58,8 @@ impl Call {
             Self::Echo { bytes } => tool(json!({"text": sample_text(bytes)})),
             Self::Rows { count } => tool(json!({"count": count})),
             Self::Count { to } => tool(json!({"to": to, "step_ms": 0})),
+            Self::Sleep(time) | Self::Block(time) => tool(json!({"ms": time.as_millis()})),
+            Self::Isolated => tool(json!({"how": "ok"})),
             Self::ReadUnits => json!({"uri": UNITS_URI}),
             Self::ListTools => json!({}),
         }

@@ -11,15 +11,22 @@ use crate::verify;
 /// How much of a wrong reply an error quotes.
 const EXCERPT_BYTES: usize = 300;
 
+/// Returns the id of a correct reply.
+type FullCheck = dyn Fn(&[u8]) -> Result<u64>;
+
 pub struct Checker {
-    call: Call,
+    full_check: Box<FullCheck>,
     /// The first reply, once it has passed the full check.
     known_good: OnceCell<Template>,
 }
 
 impl Checker {
     pub fn new(call: Call) -> Self {
-        Self { call, known_good: OnceCell::new() }
+        Self::with(move |reply| verify::reply(call, reply))
+    }
+
+    pub fn with(full_check: impl Fn(&[u8]) -> Result<u64> + 'static) -> Self {
+        Self { full_check: Box::new(full_check), known_good: OnceCell::new() }
     }
 
     /// Returns the id of a correct reply. One that differs from the first in more than its id
@@ -28,8 +35,8 @@ impl Checker {
         if let Some(id) = self.known_good.get().and_then(|good| good.id_in(reply)) {
             return Ok(id);
         }
-        let id = verify::reply(self.call, reply)
-            .with_context(|| format!("bad reply `{}`", excerpt(reply)))?;
+        let id =
+            (self.full_check)(reply).with_context(|| format!("bad reply `{}`", excerpt(reply)))?;
         self.known_good.get_or_init(|| Template::new(reply.to_vec(), id));
         Ok(id)
     }

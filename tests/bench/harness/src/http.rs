@@ -27,6 +27,7 @@ pub struct Connection {
 }
 
 pub struct Response<'a> {
+    pub status: u16,
     pub session_id: Option<String>,
     /// The body; for an event stream, its events' data, one to a line.
     pub payload: &'a [u8],
@@ -56,8 +57,21 @@ impl Connection {
         Ok(Self { stream, unread: BytesMut::new(), body: Vec::new(), events: Vec::new() })
     }
 
+    /// Closed in the usual way, thousands of connections would use up the ports for a minute.
+    pub fn reset_when_dropped(&self) -> Result<()> {
+        Ok(self.stream.set_zero_linger()?)
+    }
+
     /// Sends a request and reads the whole response. Any status but 2xx is an error.
     pub async fn exchange(&mut self, request: &[u8]) -> Result<Response<'_>> {
+        let response = self.exchange_any(request).await?;
+        let status = response.status;
+        ensure!(status / 100 == 2, "HTTP {status} `{}`", excerpt(response.payload));
+        Ok(response)
+    }
+
+    /// The same, whatever the status.
+    pub async fn exchange_any(&mut self, request: &[u8]) -> Result<Response<'_>> {
         self.stream.write_all(request).await?;
         let head = self.read(parse_head).await?;
         self.body.clear();
@@ -66,15 +80,13 @@ impl Connection {
         } else {
             self.read_body(head.content_length).await?;
         }
-        let status = head.status;
-        ensure!(status / 100 == 2, "HTTP {status} `{}`", excerpt(&self.body));
         let payload = if head.is_event_stream {
             collect_event_data(&self.body, &mut self.events);
             &self.events
         } else {
             &self.body
         };
-        Ok(Response { session_id: head.session_id, payload })
+        Ok(Response { status: head.status, session_id: head.session_id, payload })
     }
 
     async fn read_chunks(&mut self) -> Result<()> {

@@ -2,16 +2,23 @@
 
 mod call;
 mod check;
+mod client;
 mod cores;
+mod figure;
 mod http;
+mod latency;
 mod load;
-mod measure;
 mod process;
 mod proof;
 mod protocol;
 mod report;
+mod row;
+mod schedule;
 mod server;
+mod summary;
 mod template;
+mod trial;
+mod usage;
 mod verify;
 mod workload;
 
@@ -21,11 +28,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Parser;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use crate::cores::Cores;
-use crate::measure::Setup;
-use crate::report::{Outcome, Row};
+use crate::row::Row;
 use crate::server::Server;
+use crate::trial::Setup;
 use crate::workload::Workload;
 
 /// Measures Callboard beside other MCP servers and prints a Markdown table for each workload.
@@ -57,18 +65,28 @@ fn parse_seconds(text: &str) -> Result<Duration> {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<ExitCode> {
     let options = Options::parse();
+    allow_many_connections()?;
     let servers = chosen_or_all(&options.servers, server::ALL);
     let setup =
         Setup { cores: Cores::claim()?, target_dir: options.target_dir, duration: options.seconds };
     let mut exit = ExitCode::SUCCESS;
     for workload in chosen_or_all(&options.workloads, workload::ALL) {
         let rows = compare(&setup, workload, servers, options.rounds).await;
+        if rows.is_empty() {
+            continue;
+        }
         println!("{}", report::table(workload, &rows));
-        if rows.iter().any(Row::has_failed) {
+        if rows.iter().any(|row| row.samples.is_err()) {
             exit = ExitCode::FAILURE;
         }
     }
     Ok(exit)
+}
+
+/// The servers inherit the higher limit.
+fn allow_many_connections() -> Result<()> {
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    Ok(setrlimit(Resource::RLIMIT_NOFILE, most, most)?)
 }
 
 fn chosen_or_all<'a, T>(chosen: &'a [T], all: &'a [T]) -> &'a [T] {
@@ -77,23 +95,21 @@ fn chosen_or_all<'a, T>(chosen: &'a [T], all: &'a [T]) -> &'a [T] {
 
 /// Lets the servers take turns, so that a slow spell on the machine falls on all of them.
 async fn compare(setup: &Setup, workload: &Workload, servers: &[Server], rounds: u32) -> Vec<Row> {
-    let new_row = |&server: &Server| Row {
-        server,
-        outcome: match server.cannot_run(workload) {
-            Some(reason) => Outcome::Unsupported(reason),
-            None => Outcome::Measured(Vec::new()),
-        },
-    };
-    let mut rows: Vec<Row> = servers.iter().map(new_row).collect();
+    let mut rows = Vec::new();
+    for &server in servers.iter().filter(|server| workload.roles.contains(&server.role)) {
+        let new_row = |&case| Row { server, case, samples: Ok(Vec::new()) };
+        rows.extend(workload.cases.iter().map(new_row));
+    }
+    let rounds = if rows.iter().all(|row| row.case.trial.runs_once()) { 1 } else { rounds };
     for round in 1..=rounds {
         eprintln!("{}: round {round} of {rounds}", workload.name);
         for row in &mut rows {
-            let Outcome::Measured(samples) = &mut row.outcome else {
+            let Ok(samples) = &mut row.samples else {
                 continue;
             };
-            match measure::run(setup, &row.server, workload).await {
+            match trial::run(setup, &row.server, &row.case).await {
                 Ok(sample) => samples.push(sample),
-                Err(error) => row.outcome = Outcome::Failed(error),
+                Err(error) => row.samples = Err(error),
             }
         }
     }

@@ -1,4 +1,4 @@
-//! A server's process: starting it, reading what it has used, and ending it.
+//! A server's process: starting it, reaching it and ending it.
 
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
@@ -7,16 +7,17 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use nix::time::clock_getcpuclockid;
 use nix::unistd::Pid;
 use tempfile::TempDir;
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::time::{sleep, timeout};
 
+use crate::client::Target;
 use crate::cores::Cores;
 use crate::http::{self, Connection};
 use crate::server::{Role, Server};
-use crate::workload::Transport;
+use crate::usage::Usage;
+use crate::workload::{Case, Transport};
 
 const START_LIMIT: Duration = Duration::from_secs(10);
 const READY_POLL: Duration = Duration::from_millis(5);
@@ -24,10 +25,11 @@ const LOG_FILE: &str = "stderr";
 
 pub struct Process {
     child: Child,
-    pid: Pid,
+    pub usage: Usage,
     role: Role,
     /// Where MCP is served, unless it is on stdio.
     http: Option<SocketAddr>,
+    headers: Vec<(&'static str, String)>,
     /// Where Callboard serves its metrics.
     pub admin: Option<SocketAddr>,
     /// Holds the log and any state, so that no run sees another's.
@@ -35,7 +37,7 @@ pub struct Process {
 }
 
 pub enum Endpoint {
-    Http(SocketAddr),
+    Http(Target),
     Stdio(Pipes),
 }
 
@@ -45,26 +47,24 @@ pub struct Pipes {
 }
 
 impl Process {
-    pub fn start(
-        server: &Server,
-        transport: Transport,
-        target_dir: &Path,
-        cores: &Cores,
-    ) -> Result<Self> {
+    pub fn start(server: &Server, case: &Case, target_dir: &Path, cores: &Cores) -> Result<Self> {
         let program = target_dir.join(server.program);
         let scratch = TempDir::new()?;
+        let extras = (case.extras)(server, scratch.path())?;
         let mut command = Command::new(&program);
         // No variable of the caller's may change a server's settings.
         command
             .env_clear()
             .env("HOME", scratch.path())
+            .envs(extras.environment)
+            .args(extras.flags)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(File::create(scratch.path().join(LOG_FILE))?)
             .kill_on_drop(true);
 
         let (first, second) = free_addresses()?;
-        let http = matches!(transport, Transport::Http { .. }).then_some(first);
+        let http = matches!(case.transport, Transport::Http { .. }).then_some(first);
         let admin = (http.is_some() && server.role == Role::Callboard).then_some(second);
         for (flag, address) in [("--http", http), ("--admin", admin)] {
             if let Some(address) = address {
@@ -75,20 +75,25 @@ impl Process {
         let child = cores
             .on_server_core(|| command.spawn())?
             .with_context(|| format!("cannot start {}", program.display()))?;
-        let pid = Pid::from_raw(child.id().context("no process id")?.try_into()?);
-        Ok(Self { child, pid, role: server.role, http, admin, scratch })
+        let usage = Usage(Pid::from_raw(child.id().context("no process id")?.try_into()?));
+        Ok(Self { child, usage, role: server.role, http, headers: extras.headers, admin, scratch })
     }
 
     /// Waits until the server takes requests, and says where to send them.
     pub async fn ready(&mut self) -> Result<Endpoint> {
-        let Some(address) = self.http else {
-            let pipes = self.child.stdin.take().zip(self.child.stdout.take());
-            let (input, output) = pipes.context("the pipes are already in use")?;
-            return Ok(Endpoint::Stdio(Pipes { input, output }));
-        };
+        if self.http.is_some() {
+            return self.ready_over_http().await.map(Endpoint::Http);
+        }
+        let pipes = self.child.stdin.take().zip(self.child.stdout.take());
+        let (input, output) = pipes.context("the pipes are already in use")?;
+        Ok(Endpoint::Stdio(Pipes { input, output }))
+    }
+
+    pub async fn ready_over_http(&mut self) -> Result<Target> {
+        let address = self.http.context("this trial needs HTTP")?;
         let waited = timeout(START_LIMIT, self.poll_until_ready(address)).await;
         waited.context("the server never became ready")??;
-        Ok(Endpoint::Http(address))
+        Ok(Target::new(address, &self.headers))
     }
 
     async fn poll_until_ready(&mut self, address: SocketAddr) -> Result<()> {
@@ -98,27 +103,13 @@ impl Process {
             }
             let is_ready = match self.role {
                 Role::Callboard => http::get(address, "/readyz").await.is_ok(),
-                Role::Peer | Role::Floor => Connection::open(address).await.is_ok(),
+                _ => Connection::open(address).await.is_ok(),
             };
             if is_ready {
                 return Ok(());
             }
             sleep(READY_POLL).await;
         }
-    }
-
-    /// User and system time of all threads, ended ones too. This clock counts nanoseconds,
-    /// where /proc counts hundredths of a second.
-    pub fn cpu_time(&self) -> Result<Duration> {
-        Ok(clock_getcpuclockid(self.pid)?.now()?.into())
-    }
-
-    /// The most memory that was ever resident.
-    pub fn peak_memory_kib(&self) -> Result<u64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.pid))?;
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
-        let peak = peak.context("the kernel reports no peak memory")?;
-        Ok(peak.trim_end_matches("kB").trim().parse()?)
     }
 
     pub fn last_log_line(&self) -> Option<String> {

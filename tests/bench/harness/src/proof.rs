@@ -1,31 +1,38 @@
 //! Evidence that Callboard was measured with its actors and metrics on.
 
 use std::net::SocketAddr;
-use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use tokio::time::timeout;
+use anyhow::{Result, ensure};
 
 use crate::http;
 
-const SCRAPE_LIMIT: Duration = Duration::from_secs(10);
+/// A metric's name, and a label that its series must have.
+type Series = (&'static str, &'static str);
 
-/// Each counter that must grow with every tool call, and the label that its series must have.
-const COUNTERS: [(&str, &str); 2] = [
+pub const SLEEPING: Series = ("mcp_tool_in_flight", r#"tool="sleep""#);
+pub const REFUSED: Series = ("mcp_tool_calls_total", r#"outcome="overloaded""#);
+/// The counters that must grow with every tool call.
+const FOR_EACH_CALL: [Series; 2] = [
     ("mcp_tool_calls_total", r#"outcome="ok""#),
     ("callboard_actor_starts_total", r#"kind="execution""#),
 ];
 
 /// Fails unless the metrics account for all the `tool_calls` made since the process started.
-pub async fn check_metrics(admin: SocketAddr, tool_calls: u64) -> Result<()> {
-    let scrape = timeout(SCRAPE_LIMIT, http::get(admin, "/metrics")).await;
-    let page = scrape.context("/metrics did not answer")??;
-    for (name, label) in COUNTERS {
+pub async fn check_calls(admin: Option<SocketAddr>, tool_calls: u64) -> Result<()> {
+    check(admin, &FOR_EACH_CALL, tool_calls).await
+}
+
+pub async fn check_total(admin: Option<SocketAddr>, series: Series, least: u64) -> Result<()> {
+    check(admin, &[series], least).await
+}
+
+/// Passes a server that has no metrics to show.
+async fn check(admin: Option<SocketAddr>, all_series: &[Series], least: u64) -> Result<()> {
+    let Some(admin) = admin else { return Ok(()) };
+    let page = http::get(admin, "/metrics").await?;
+    for (name, label) in all_series {
         let counted = total(&page, name, label);
-        ensure!(
-            counted >= tool_calls as f64,
-            "{name}{{{label}}} is {counted} after {tool_calls} tool calls"
-        );
+        ensure!(counted >= least as f64, "{name}{{{label}}} is {counted}, short of {least}");
     }
     Ok(())
 }

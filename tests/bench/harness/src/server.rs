@@ -4,8 +4,7 @@ use clap::ValueEnum;
 use clap::builder::PossibleValue;
 
 use crate::call::Call;
-use crate::protocol::{Era, Ids};
-use crate::workload::{Transport, Workload};
+use crate::protocol::Ids;
 
 #[derive(Clone, Copy)]
 pub struct Server {
@@ -20,7 +19,7 @@ pub enum Role {
     Callboard,
     /// Competes for "best peer".
     Peer,
-    /// Sends fixed bytes, to show what HTTP alone costs.
+    /// Sends a fixed reply to `convert`, to show what HTTP alone costs.
     Floor,
 }
 
@@ -33,22 +32,9 @@ pub const ALL: &[Server] = &[
 ];
 
 impl Server {
-    /// Why this server sits the workload out, if it does.
-    pub fn cannot_run(&self, workload: &Workload) -> Option<&'static str> {
-        if self.role != Role::Floor {
-            return None;
-        }
-        match (workload.transport, self.call_for(workload)) {
-            (Transport::Stdio { .. }, _) => Some("it serves HTTP only"),
-            (Transport::Http { era: Era::Legacy, .. }, _) => Some("it has no sessions"),
-            (_, Call::Convert) => None,
-            _ => Some("its one reply is to `convert`"),
-        }
-    }
-
-    /// The workload's call, or this server's nearest equivalent.
-    pub fn call_for(&self, workload: &Workload) -> Call {
-        match workload.call {
+    /// The call, or the nearest that this server has.
+    pub fn equivalent(&self, call: Call) -> Call {
+        match call {
             Call::ConvertBlocking if self.role != Role::Callboard => Call::Convert,
             call => call,
         }
@@ -58,7 +44,7 @@ impl Server {
     pub fn ids(&self) -> Ids {
         match self.role {
             Role::Floor => Ids::constant(),
-            Role::Callboard | Role::Peer => Ids::increasing(),
+            _ => Ids::increasing(),
         }
     }
 }

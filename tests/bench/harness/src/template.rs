@@ -19,6 +19,12 @@ impl Template {
         Self { bytes, holes }
     }
 
+    pub fn with(&self, id: u64) -> Vec<u8> {
+        let mut message = Vec::new();
+        self.write(id, &mut message);
+        message
+    }
+
     /// Appends the message to `output`, with `id` in the holes.
     pub fn write(&self, id: u64, output: &mut Vec<u8>) {
         let start = output.len();

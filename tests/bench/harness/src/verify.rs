@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use crate::call::{Call, sample_text};
 
 const UNITS: &str = "length: mm, cm, m, km, in, ft, mi\nmass: g, kg, oz, lb";
+const OVERLOADED: i32 = -31000;
 const SHARED_TOOLS: [&str; 5] = ["convert", "count", "echo", "rows", "sleep"];
 
 /// Checks the messages that answered `call`, in the order they came, and returns their id.
@@ -22,13 +23,25 @@ pub fn reply(call: Call, messages: &[u8]) -> Result<u64> {
     Ok(id)
 }
 
+/// Checks that Callboard refused a call because the tool's queue was full, and returns the id.
+pub fn refusal(message: &[u8]) -> Result<u64> {
+    let response: Value = serde_json::from_slice(message).context("not JSON")?;
+    let error = &response["error"];
+    ensure!(error["code"] == OVERLOADED, "not a refusal");
+    ensure!(error["data"]["reason"] == "tool_full", "another limit was hit");
+    ensure!(error["data"]["retryAfterMs"].is_u64(), "no time to retry");
+    response["id"].as_u64().context("no id")
+}
+
 fn result(call: Call, result: &Value) -> Result<()> {
     ensure!(result["isError"] != true, "the tool failed");
     match call {
         Call::Convert | Call::ConvertBlocking => structured(result, json!(8.04672)),
         Call::Rows { count } => structured(result, (0..count).map(row).collect()),
         Call::Echo { bytes } => text_only(result, &sample_text(bytes)),
-        Call::Count { .. } => text_only(result, "done"),
+        Call::Count { .. } | Call::Sleep(_) | Call::Block(_) | Call::Isolated => {
+            text_only(result, "done")
+        }
         Call::ListTools => tool_list(result),
         Call::ReadUnits => {
             ensure!(result["contents"][0]["text"] == UNITS, "wrong resource text");

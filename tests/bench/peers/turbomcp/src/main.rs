@@ -22,6 +22,9 @@ use turbomcp::prelude::*;
 use turbomcp::{DefaultCodec, LegacySessionAdapter, VersionDispatcher};
 use turbomcp_transport_stdio::LineTransport;
 
+/// turbomcp refuses calls beyond 1,024 by default.
+const MOST_CALLS: usize = 16_384;
+
 /// The tools as calls see them. With an output schema here, turbomcp would validate each
 /// result against it, which the other servers do not do.
 static CALLABLE: LazyLock<[Tool; 5]> = LazyLock::new(|| {
@@ -140,7 +143,8 @@ fn main() -> Exit {
         let dispatcher = ServerBuilder::new(Peer).with_tools().with_resources().build();
         match transport {
             Transport::Http(address) => {
-                launch::serve_http(address, router(dispatcher, HttpConfig::new())).await
+                let config = HttpConfig::new().max_concurrent_requests(MOST_CALLS);
+                launch::serve_http(address, router(dispatcher, config)).await
             }
             Transport::Stdio => serve_pipes_or_stdio(dispatcher).await,
         }

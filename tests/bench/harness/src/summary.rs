@@ -1,0 +1,51 @@
+//! The comparisons under a table.
+
+use crate::figure::{CPU, Column, P50};
+use crate::row::Row;
+use crate::server::Role;
+
+#[derive(Clone, Copy)]
+pub enum Summary {
+    None,
+    /// For each case, the lowest of the peers' figures over Callboard's.
+    BestPeer(&'static [Column]),
+    /// What the last case costs beyond each of the others.
+    Overhead,
+}
+
+impl Summary {
+    pub fn sentences(self, rows: &[Row]) -> Vec<String> {
+        match self {
+            Self::None => Vec::new(),
+            Self::BestPeer(columns) => {
+                let ours = rows.iter().filter(|row| row.server.role == Role::Callboard);
+                let pairs = ours.flat_map(|row| columns.iter().map(move |&column| (row, column)));
+                pairs.filter_map(|(row, column)| best_peer(rows, row, column)).collect()
+            }
+            Self::Overhead => rows.split_last().map_or_else(Vec::new, |(last, others)| {
+                others.iter().filter_map(|base| overhead(last, base)).collect()
+            }),
+        }
+    }
+}
+
+fn best_peer(rows: &[Row], ours: &Row, column: Column) -> Option<String> {
+    let (peer, best) = rows
+        .iter()
+        .filter(|row| row.server.role == Role::Peer && row.case.label == ours.case.label)
+        .filter_map(|row| Some((row.name(), row.median(column)?)))
+        .min_by(|a, b| a.1.total_cmp(&b.1))?;
+    let ratio = best / ours.median(column)?;
+    Some(format!("{}, best peer ({peer}) over Callboard: **{ratio:.2}x**", column.heading))
+}
+
+fn overhead(row: &Row, base: &Row) -> Option<String> {
+    let extra = |column| Some(row.median(column)? - base.median(column)?);
+    Some(format!(
+        "{} over {}: **{:+.0} µs** of round trip (p50) and **{:+.1} µs** of CPU",
+        row.case.label,
+        base.case.label,
+        extra(P50)?,
+        extra(CPU)?,
+    ))
+}
