@@ -4,26 +4,42 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-const UNITS_URI: &str = "units://all";
+use crate::text::Text;
+
+pub const UNITS_URI: &str = "units://all";
 
 #[derive(Clone, Copy)]
 pub enum Call {
     Convert,
     ConvertBlocking,
-    Echo { bytes: usize },
-    Rows { count: u32 },
-    Count { to: u32 },
+    Echo {
+        text: Text,
+        bytes: usize,
+    },
+    Rows {
+        count: u32,
+    },
+    Count {
+        to: u32,
+    },
     Sleep(Duration),
     Block(Duration),
     Isolated,
-    ListTools,
+    ListTools {
+        count: usize,
+    },
     ReadUnits,
+    /// Asks to hear of changes to the units.
+    Listen,
+    /// Announces such a change.
+    Touch,
 }
 
 impl Call {
     pub fn method(self) -> &'static str {
         match self {
-            Self::ListTools => "tools/list",
+            Self::ListTools { .. } => "tools/list",
+            Self::Listen => "subscriptions/listen",
             Self::ReadUnits => "resources/read",
             _ => "tools/call",
         }
@@ -45,7 +61,8 @@ impl Call {
             Self::Block(_) => Some("block"),
             Self::Isolated => Some("isolated"),
             Self::ReadUnits => Some(UNITS_URI),
-            Self::ListTools => None,
+            Self::Touch => Some("touch"),
+            Self::ListTools { .. } | Self::Listen => None,
         }
     }
 
@@ -55,13 +72,15 @@ impl Call {
             Self::Convert | Self::ConvertBlocking => {
                 tool(json!({"value": 5, "from_unit": "mi", "to_unit": "km"}))
             }
-            Self::Echo { bytes } => tool(json!({"text": sample_text(bytes)})),
+            Self::Echo { text, bytes } => tool(json!({"text": text.sample(bytes)})),
             Self::Rows { count } => tool(json!({"count": count})),
             Self::Count { to } => tool(json!({"to": to, "step_ms": 0})),
             Self::Sleep(time) | Self::Block(time) => tool(json!({"ms": time.as_millis()})),
             Self::Isolated => tool(json!({"how": "ok"})),
             Self::ReadUnits => json!({"uri": UNITS_URI}),
-            Self::ListTools => json!({}),
+            Self::ListTools { .. } => json!({}),
+            Self::Listen => json!({"notifications": {"resourceSubscriptions": [UNITS_URI]}}),
+            Self::Touch => tool(json!({"uri": UNITS_URI})),
         }
     }
 
@@ -71,28 +90,4 @@ impl Call {
             _ => 0,
         }
     }
-}
-
-/// Exactly `bytes` of what tools tend to return: prose, code and logs, with a little non-ASCII.
-/// About one byte in seventeen needs a JSON escape.
-pub fn sample_text(bytes: usize) -> String {
-    let mut text = String::new();
-    let mut section = 0;
-    while text.len() < bytes {
-        section += 1;
-        text += &format!(
-            "## Import {section}\n\n\
-             The nightly import stopped at the café's order, whose total was \"12,50 €\" where \
-             the parser expects a plain number. It now retries with the shop's locale.\n\n\
-             fn load(path: &Path) -> Result<Order> {{\n\
-             \tlet text = fs::read_to_string(path).context(\"reading the order\")?;\n\
-             \tparse(text.trim_end_matches('\\n'))\n\
-             }}\n\n\
-             WARN import: skipped file=\"D:\\orders\\{section}.csv\" line={line}\n\n",
-            line = section * 37,
-        );
-    }
-    text.truncate(text.floor_char_boundary(bytes));
-    let padding = ".".repeat(bytes - text.len());
-    text + &padding
 }

@@ -1,4 +1,4 @@
-//! Keeps the server and the load generator on separate cores.
+//! Keeps the server and the load generator on separate cores, unless asked not to.
 
 use anyhow::{Context, Result};
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
@@ -6,9 +6,13 @@ use nix::unistd::Pid;
 
 const THIS_THREAD: Pid = Pid::from_raw(0);
 
-pub struct Cores {
-    server: usize,
-    generator: usize,
+pub enum Cores {
+    Pinned {
+        server: usize,
+        generator: usize,
+    },
+    /// Both may use every core.
+    Shared,
 }
 
 impl Cores {
@@ -19,15 +23,16 @@ impl Cores {
         let pair = cores.next().zip(cores.next());
         let (server, generator) = pair.context("the benchmark needs two cores")?;
         move_to(generator)?;
-        Ok(Self { server, generator })
+        Ok(Self::Pinned { server, generator })
     }
 
     /// Runs `spawn` on the server's core. A child inherits that from its first instruction, so
     /// it also sizes its thread pools for one core.
     pub fn on_server_core<T>(&self, spawn: impl FnOnce() -> T) -> Result<T> {
-        move_to(self.server)?;
+        let &Self::Pinned { server, generator } = self else { return Ok(spawn()) };
+        move_to(server)?;
         let spawned = spawn();
-        move_to(self.generator)?;
+        move_to(generator)?;
         Ok(spawned)
     }
 }

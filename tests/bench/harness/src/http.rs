@@ -76,7 +76,7 @@ impl Connection {
         let head = self.read(parse_head).await?;
         self.body.clear();
         if head.is_chunked {
-            self.read_chunks().await?;
+            while self.read_chunk().await? > 0 {}
         } else {
             self.read_body(head.content_length).await?;
         }
@@ -89,15 +89,34 @@ impl Connection {
         Ok(Response { status: head.status, session_id: head.session_id, payload })
     }
 
-    async fn read_chunks(&mut self) -> Result<()> {
-        loop {
-            let size = self.read(parse_chunk_size).await?;
-            self.read_body(size + CRLF).await?;
-            self.body.truncate(self.body.len() - CRLF);
-            if size == 0 {
-                return Ok(());
+    /// Sends a request whose response is an event stream that stays open.
+    pub async fn open_stream(&mut self, request: &[u8]) -> Result<()> {
+        self.stream.write_all(request).await?;
+        let head = self.read(parse_head).await?;
+        ensure!(head.is_event_stream && head.is_chunked, "HTTP {} and no stream", head.status);
+        self.body.clear();
+        Ok(())
+    }
+
+    /// Waits for at least one event of an open stream, and returns the data of all that came.
+    pub async fn next_events(&mut self) -> Result<&[u8]> {
+        self.events.clear();
+        while self.events.is_empty() {
+            ensure!(self.read_chunk().await? > 0, "the stream ended");
+            if self.body.ends_with(b"\n\n") {
+                collect_event_data(&self.body, &mut self.events);
+                self.body.clear();
             }
         }
+        Ok(&self.events)
+    }
+
+    /// Adds a chunk to the body and returns its size, which is zero for the last.
+    async fn read_chunk(&mut self) -> Result<usize> {
+        let size = self.read(parse_chunk_size).await?;
+        self.read_body(size + CRLF).await?;
+        self.body.truncate(self.body.len() - CRLF);
+        Ok(size)
     }
 
     async fn read_body(&mut self, length: usize) -> Result<()> {

@@ -17,6 +17,7 @@ mod schedule;
 mod server;
 mod summary;
 mod template;
+mod text;
 mod trial;
 mod usage;
 mod verify;
@@ -48,9 +49,12 @@ struct Options {
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
     /// Length of one timed run
-    #[arg(long, default_value = "3", value_parser = parse_seconds)]
+    #[arg(long, default_value = "1.5", value_parser = parse_seconds)]
     seconds: Duration,
-    /// The folder that holds release/workbench and bench/release/peer-*
+    /// Let the server and the load generator share all cores, rather than have one each
+    #[arg(long)]
+    unpinned: bool,
+    /// The folder that tests/bench/run builds the servers in
     #[arg(long, default_value = "target")]
     target_dir: PathBuf,
 }
@@ -67,8 +71,8 @@ async fn main() -> Result<ExitCode> {
     let options = Options::parse();
     allow_many_connections()?;
     let servers = chosen_or_all(&options.servers, server::ALL);
-    let setup =
-        Setup { cores: Cores::claim()?, target_dir: options.target_dir, duration: options.seconds };
+    let cores = if options.unpinned { Cores::Shared } else { Cores::claim()? };
+    let setup = Setup { cores, target_dir: options.target_dir, duration: options.seconds };
     let mut exit = ExitCode::SUCCESS;
     for workload in chosen_or_all(&options.workloads, workload::ALL) {
         let rows = compare(&setup, workload, servers, options.rounds).await;

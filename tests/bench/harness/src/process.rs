@@ -4,13 +4,12 @@ use std::fs::{self, File};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::Path;
 use std::process::Stdio;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use nix::unistd::Pid;
 use tempfile::TempDir;
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
-use tokio::time::{sleep, timeout};
 
 use crate::client::Target;
 use crate::cores::Cores;
@@ -20,11 +19,14 @@ use crate::usage::Usage;
 use crate::workload::{Case, Transport};
 
 const START_LIMIT: Duration = Duration::from_secs(10);
-const READY_POLL: Duration = Duration::from_millis(5);
+/// Short beside the quickest start, which it would otherwise blur.
+const POLL: Duration = Duration::from_micros(100);
 const LOG_FILE: &str = "stderr";
 
 pub struct Process {
     child: Child,
+    /// Just before the process was created.
+    pub started: Instant,
     pub usage: Usage,
     role: Role,
     /// Where MCP is served, unless it is on stdio.
@@ -48,15 +50,16 @@ pub struct Pipes {
 
 impl Process {
     pub fn start(server: &Server, case: &Case, target_dir: &Path, cores: &Cores) -> Result<Self> {
-        let program = target_dir.join(server.program);
         let scratch = TempDir::new()?;
         let extras = (case.extras)(server, scratch.path())?;
+        let program = target_dir.join(extras.program.unwrap_or(server.program));
         let mut command = Command::new(&program);
         // No variable of the caller's may change a server's settings.
         command
             .env_clear()
             .env("HOME", scratch.path())
             .envs(extras.environment)
+            .args(server.script)
             .args(extras.flags)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -72,44 +75,58 @@ impl Process {
             }
         }
 
-        let child = cores
-            .on_server_core(|| command.spawn())?
-            .with_context(|| format!("cannot start {}", program.display()))?;
+        let (started, child) = cores.on_server_core(|| (Instant::now(), command.spawn()))?;
+        let child = child.with_context(|| format!("cannot start {}", program.display()))?;
         let usage = Usage(Pid::from_raw(child.id().context("no process id")?.try_into()?));
-        Ok(Self { child, usage, role: server.role, http, headers: extras.headers, admin, scratch })
+        Ok(Self {
+            child,
+            started,
+            usage,
+            role: server.role,
+            http,
+            headers: extras.headers,
+            admin,
+            scratch,
+        })
     }
 
     /// Waits until the server takes requests, and says where to send them.
     pub async fn ready(&mut self) -> Result<Endpoint> {
-        if self.http.is_some() {
-            return self.ready_over_http().await.map(Endpoint::Http);
+        let endpoint = self.listening().await?;
+        if let Some(address) = self.http.filter(|_| self.role == Role::Callboard) {
+            self.poll(async || http::get(address, "/readyz").await.is_ok()).await?;
+        }
+        Ok(endpoint)
+    }
+
+    pub async fn ready_over_http(&mut self) -> Result<Target> {
+        match self.ready().await? {
+            Endpoint::Http(target) => Ok(target),
+            Endpoint::Stdio(_) => bail!("this trial needs HTTP"),
+        }
+    }
+
+    /// Waits only until a request can be sent.
+    pub async fn listening(&mut self) -> Result<Endpoint> {
+        if let Some(address) = self.http {
+            self.poll(async || Connection::open(address).await.is_ok()).await?;
+            return Ok(Endpoint::Http(Target::new(address, &self.headers)));
         }
         let pipes = self.child.stdin.take().zip(self.child.stdout.take());
         let (input, output) = pipes.context("the pipes are already in use")?;
         Ok(Endpoint::Stdio(Pipes { input, output }))
     }
 
-    pub async fn ready_over_http(&mut self) -> Result<Target> {
-        let address = self.http.context("this trial needs HTTP")?;
-        let waited = timeout(START_LIMIT, self.poll_until_ready(address)).await;
-        waited.context("the server never became ready")??;
-        Ok(Target::new(address, &self.headers))
-    }
-
-    async fn poll_until_ready(&mut self, address: SocketAddr) -> Result<()> {
-        loop {
+    async fn poll(&mut self, is_ready: impl AsyncFn() -> bool) -> Result<()> {
+        while !is_ready().await {
             if let Some(status) = self.child.try_wait()? {
                 bail!("the server ended at start with {status}");
             }
-            let is_ready = match self.role {
-                Role::Callboard => http::get(address, "/readyz").await.is_ok(),
-                _ => Connection::open(address).await.is_ok(),
-            };
-            if is_ready {
-                return Ok(());
-            }
-            sleep(READY_POLL).await;
+            ensure!(self.started.elapsed() < START_LIMIT, "the server never became ready");
+            // tokio cannot sleep so briefly, and nothing else is running yet.
+            std::thread::sleep(POLL);
         }
+        Ok(())
     }
 
     pub fn last_log_line(&self) -> Option<String> {

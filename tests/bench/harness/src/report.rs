@@ -15,7 +15,8 @@ pub fn table(workload: &Workload, rows: &[Row]) -> String {
         }
     }
     let failures = rows.iter().filter_map(failure);
-    for paragraph in workload.summary.sentences(rows).into_iter().chain(failures) {
+    let summaries = workload.summaries.iter().flat_map(|summary| summary.sentences(rows));
+    for paragraph in summaries.chain(failures) {
         text += &format!("\n{paragraph}\n");
     }
     text

@@ -12,6 +12,8 @@ pub struct Server {
     pub role: Role,
     /// Relative to the target folder.
     pub program: &'static str,
+    /// What the program runs, if it is an interpreter. Relative to the project's folder.
+    pub script: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -19,17 +21,29 @@ pub enum Role {
     Callboard,
     /// Competes for "best peer".
     Peer,
+    /// The official Python SDK, shown for scale.
+    Python,
     /// Sends a fixed reply to `convert`, to show what HTTP alone costs.
     Floor,
 }
 
 pub const ALL: &[Server] = &[
-    Server { name: "callboard", role: Role::Callboard, program: "release/workbench" },
-    Server { name: "rmcp", role: Role::Peer, program: "bench/release/peer-rmcp" },
-    Server { name: "tower-mcp", role: Role::Peer, program: "bench/release/peer-tower-mcp" },
-    Server { name: "turbomcp", role: Role::Peer, program: "bench/release/peer-turbomcp" },
-    Server { name: "floor", role: Role::Floor, program: "bench/release/peer-floor" },
+    built("callboard", Role::Callboard, "release/workbench"),
+    built("rmcp", Role::Peer, "bench/release/peer-rmcp"),
+    built("tower-mcp", Role::Peer, "bench/release/peer-tower-mcp"),
+    built("turbomcp", Role::Peer, "bench/release/peer-turbomcp"),
+    Server {
+        name: "python",
+        role: Role::Python,
+        program: "bench/python/bin/python",
+        script: Some("tests/bench/peers/python/server.py"),
+    },
+    built("floor", Role::Floor, "bench/release/peer-floor"),
 ];
+
+const fn built(name: &'static str, role: Role, program: &'static str) -> Server {
+    Server { name, role, program, script: None }
+}
 
 impl Server {
     /// The call, or the nearest that this server has.

@@ -6,21 +6,23 @@ use crate::server::Role;
 
 #[derive(Clone, Copy)]
 pub enum Summary {
-    None,
     /// For each case, the lowest of the peers' figures over Callboard's.
-    BestPeer(&'static [Column]),
+    BestPeer(Column),
+    /// Callboard's figure in each case over the one before, which would be `work` if cost
+    /// followed work exactly.
+    Growth { column: Column, work: u32 },
     /// What the last case costs beyond each of the others.
     Overhead,
 }
 
 impl Summary {
     pub fn sentences(self, rows: &[Row]) -> Vec<String> {
+        let ours = rows.iter().filter(|row| row.server.role == Role::Callboard);
         match self {
-            Self::None => Vec::new(),
-            Self::BestPeer(columns) => {
-                let ours = rows.iter().filter(|row| row.server.role == Role::Callboard);
-                let pairs = ours.flat_map(|row| columns.iter().map(move |&column| (row, column)));
-                pairs.filter_map(|(row, column)| best_peer(rows, row, column)).collect()
+            Self::BestPeer(column) => ours.filter_map(|row| best_peer(rows, row, column)).collect(),
+            Self::Growth { column, work } => {
+                let steps = ours.clone().zip(ours.skip(1));
+                steps.filter_map(|(small, large)| growth(small, large, column, work)).collect()
             }
             Self::Overhead => rows.split_last().map_or_else(Vec::new, |(last, others)| {
                 others.iter().filter_map(|base| overhead(last, base)).collect()
@@ -37,6 +39,14 @@ fn best_peer(rows: &[Row], ours: &Row, column: Column) -> Option<String> {
         .min_by(|a, b| a.1.total_cmp(&b.1))?;
     let ratio = best / ours.median(column)?;
     Some(format!("{}, best peer ({peer}) over Callboard: **{ratio:.2}x**", column.heading))
+}
+
+fn growth(small: &Row, large: &Row, column: Column, work: u32) -> Option<String> {
+    let ratio = large.median(column)? / small.median(column)?;
+    Some(format!(
+        "{}, Callboard at {} over {}: **{ratio:.2}x** for {work}x the work",
+        column.heading, large.case.label, small.case.label,
+    ))
 }
 
 fn overhead(row: &Row, base: &Row) -> Option<String> {

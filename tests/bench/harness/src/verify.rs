@@ -1,13 +1,14 @@
 //! The full check of a reply: parse it and compare it with the right answer.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
-use crate::call::{Call, sample_text};
+use crate::call::{Call, UNITS_URI};
 
 const UNITS: &str = "length: mm, cm, m, km, in, ft, mi\nmass: g, kg, oz, lb";
 const OVERLOADED: i32 = -31000;
-const SHARED_TOOLS: [&str; 5] = ["convert", "count", "echo", "rows", "sleep"];
+const LISTED_TOOL: &str = include_str!("../../listed-tool.json");
+const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
 
 /// Checks the messages that answered `call`, in the order they came, and returns their id.
 pub fn reply(call: Call, messages: &[u8]) -> Result<u64> {
@@ -33,16 +34,38 @@ pub fn refusal(message: &[u8]) -> Result<u64> {
     response["id"].as_u64().context("no id")
 }
 
+/// Checks the first message of a listen stream, and returns the id of its request.
+pub fn acknowledgement(message: &[u8]) -> Result<u64> {
+    let (id, params) = heard(message, "notifications/subscriptions/acknowledged")?;
+    ensure!(params["notifications"] == Call::Listen.params()["notifications"], "wrong filter");
+    Ok(id)
+}
+
+/// Checks that a listener heard of one change to the units, and returns the id of its request.
+pub fn update(message: &[u8]) -> Result<u64> {
+    let (id, params) = heard(message, "notifications/resources/updated")?;
+    ensure!(params["uri"] == UNITS_URI, "wrong resource");
+    Ok(id)
+}
+
+fn heard(message: &[u8], method: &str) -> Result<(u64, Value)> {
+    let mut message: Value = serde_json::from_slice(message).context("not one JSON message")?;
+    ensure!(message["method"] == method, "not {method}");
+    let params = message["params"].take();
+    Ok((params["_meta"][SUBSCRIPTION_ID].as_u64().context("no subscription id")?, params))
+}
+
 fn result(call: Call, result: &Value) -> Result<()> {
     ensure!(result["isError"] != true, "the tool failed");
     match call {
         Call::Convert | Call::ConvertBlocking => structured(result, json!(8.04672)),
         Call::Rows { count } => structured(result, (0..count).map(row).collect()),
-        Call::Echo { bytes } => text_only(result, &sample_text(bytes)),
-        Call::Count { .. } | Call::Sleep(_) | Call::Block(_) | Call::Isolated => {
+        Call::Echo { text, bytes } => text_only(result, &text.sample(bytes)),
+        Call::Count { .. } | Call::Sleep(_) | Call::Block(_) | Call::Isolated | Call::Touch => {
             text_only(result, "done")
         }
-        Call::ListTools => tool_list(result),
+        Call::ListTools { count } => tool_list(result, count),
+        Call::Listen => bail!("the stream ended"),
         Call::ReadUnits => {
             ensure!(result["contents"][0]["text"] == UNITS, "wrong resource text");
             Ok(())
@@ -82,12 +105,16 @@ fn text_block(result: &Value) -> Result<&str> {
     .context("the content is not one text block")
 }
 
-fn tool_list(result: &Value) -> Result<()> {
-    let tools = result["tools"].as_array().context("no list of tools")?;
-    for name in SHARED_TOOLS {
-        let is_listed =
-            |tool: &Value| tool["name"] == name && tool["inputSchema"]["properties"].is_object();
-        ensure!(tools.iter().any(is_listed), "`{name}` is not listed");
+fn tool_list(result: &Value, count: usize) -> Result<()> {
+    let mut tools: Vec<_> = result["tools"].as_array().context("no tools")?.iter().collect();
+    ensure!(tools.len() == count, "{} tools instead of {count}", tools.len());
+    tools.sort_by_key(|tool| tool["name"].as_str());
+    let definition: Value = serde_json::from_str(LISTED_TOOL)?;
+    for (index, tool) in tools.into_iter().enumerate() {
+        ensure!(tool["name"] == format!("tool_{index:04}"), "tool {index} is not listed");
+        for member in ["description", "inputSchema"] {
+            ensure!(tool[member] == definition[member], "tool {index} has the wrong {member}");
+        }
     }
     Ok(())
 }

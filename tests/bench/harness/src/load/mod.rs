@@ -39,7 +39,7 @@ impl Load {
         }
     }
 
-    /// Sends requests for `duration`, then waits for the replies still due.
+    /// Sends requests for `duration`, or one round if that is longer, and waits for every reply.
     pub async fn run(&mut self, duration: Duration) -> Result<Tally> {
         let until = Instant::now() + duration;
         match self {

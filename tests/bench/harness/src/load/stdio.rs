@@ -45,7 +45,8 @@ impl StdioLoad {
         let mut unread = BytesMut::new();
         loop {
             let now = Instant::now();
-            while now < until && sent_at.len() < self.in_flight {
+            let may_send = now < until || tally.latencies.count() == 0;
+            while may_send && sent_at.len() < self.in_flight {
                 let id = self.ids.next();
                 self.request.write(id, &mut unsent);
                 sent_at.insert(id, now);

@@ -2,7 +2,11 @@
 
 mod closed_loop;
 mod in_flight;
+mod listeners;
 mod overload;
+mod sessions;
+mod start;
+mod steady;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -25,6 +29,18 @@ const PATIENCE: Duration = Duration::from_secs(90);
 pub enum Trial {
     /// The case's call, as fast as the server answers.
     ClosedLoop,
+    /// The case's call, this many times a second.
+    Steady {
+        rate: u32,
+    },
+    /// The case's call, once, as soon as the server will take it.
+    Start,
+    /// Opens sessions, leaves them idle, then makes the case's call in each.
+    Sessions {
+        count: usize,
+    },
+    /// One listener on each connection.
+    Listeners,
     /// One long call on each connection.
     InFlight,
     Overload,
@@ -47,12 +63,16 @@ struct Run<'a> {
 impl Trial {
     /// Whether one round is enough: these are long, and are about memory, which varies little.
     pub fn runs_once(self) -> bool {
-        matches!(self, Self::InFlight | Self::Overload)
+        matches!(self, Self::InFlight | Self::Overload | Self::Sessions { .. })
     }
 
     async fn measure(self, run: Run<'_>) -> Result<Sample> {
         match self {
             Self::ClosedLoop => closed_loop::measure(run).await,
+            Self::Steady { rate } => steady::measure(run, rate).await,
+            Self::Start => start::measure(run).await,
+            Self::Sessions { count } => sessions::measure(run, count).await,
+            Self::Listeners => listeners::measure(run).await,
             Self::InFlight => in_flight::measure(run).await,
             Self::Overload => overload::measure(run).await,
         }

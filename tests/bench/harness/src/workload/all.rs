@@ -1,17 +1,21 @@
 //! The table of workloads.
 
-use super::{Case, Extras, Transport, Workload};
+use super::{Case, Transport, Workload, extras};
 use crate::call::Call;
-use crate::figure::{CPU, MEMORY_EACH};
+use crate::figure::{
+    CPU, CPU_A_NOTIFICATION, CPU_TO_OPEN, FIRST_REPLY, IDLE_MEMORY, MEMORY_EACH, P99,
+};
 use crate::protocol::Era;
 use crate::server::Role;
 use crate::summary::Summary;
+use crate::text::Text;
 use crate::trial::Trial;
 
 const CALLBOARD: &[Role] = &[Role::Callboard];
 const RUST_SDKS: &[Role] = &[Role::Callboard, Role::Peer];
-const SDKS: &[Role] = &[Role::Callboard, Role::Peer];
-const EVERY_SERVER: &[Role] = &[Role::Callboard, Role::Peer, Role::Floor];
+const SDKS: &[Role] = &[Role::Callboard, Role::Peer, Role::Python];
+const RUST_SERVERS: &[Role] = &[Role::Callboard, Role::Peer, Role::Floor];
+const EVERY_SERVER: &[Role] = &[Role::Callboard, Role::Peer, Role::Python, Role::Floor];
 
 /// What the other cases are variations of.
 const SMALL: Case = Case {
@@ -19,16 +23,34 @@ const SMALL: Case = Case {
     trial: Trial::ClosedLoop,
     call: Call::Convert,
     transport: http(64),
-    extras: |_, _| Ok(Extras::default()),
+    extras: extras::none,
 };
 
 const fn http(connections: usize) -> Transport {
     Transport::Http { era: Era::Modern, connections }
 }
 
+const fn echo(text: Text, bytes: usize) -> Case {
+    Case { call: Call::Echo { text, bytes }, ..SMALL }
+}
+
+const fn list<const TOOLS: usize>(label: &'static str) -> Case {
+    let call = Call::ListTools { count: TOOLS };
+    Case { label, call, extras: extras::listed_tools::<TOOLS>, ..SMALL }
+}
+
+const fn start(label: &'static str, transport: Transport) -> Case {
+    Case { label, trial: Trial::Start, transport, extras: extras::bench_server, ..SMALL }
+}
+
+const fn listeners(label: &'static str, count: usize) -> Case {
+    let transport = http(count);
+    Case { label, trial: Trial::Listeners, transport, extras: extras::bench_server, ..SMALL }
+}
+
 /// Compares the CPU that the SDKs spend on a call.
 const fn race(name: &'static str, title: &'static str, cases: &'static [Case]) -> Workload {
-    Workload { name, title, roles: SDKS, cases, summary: Summary::BestPeer(&[CPU]) }
+    Workload { name, title, roles: SDKS, cases, summaries: &[Summary::BestPeer(CPU)] }
 }
 
 pub const ALL: &[Workload] = &[
@@ -46,15 +68,17 @@ pub const ALL: &[Workload] = &[
         "A small blocking tool, against the peers' inline call",
         &[Case { call: Call::ConvertBlocking, ..SMALL }],
     ),
-    race("echo-4k", "Echo of 4 KiB", &[Case { call: Call::Echo { bytes: 4 << 10 }, ..SMALL }]),
-    race("echo-64k", "Echo of 64 KiB", &[Case { call: Call::Echo { bytes: 64 << 10 }, ..SMALL }]),
+    race("echo-4k", "Echo of 4 KiB", &[echo(Text::Mixed, 4 << 10)]),
+    race("echo-64k", "Echo of 64 KiB", &[echo(Text::Mixed, 64 << 10)]),
+    race("echo-plain", "Echo of 16 KiB with no escapes", &[echo(Text::Plain, 16 << 10)]),
+    race("echo-cjk", "Echo of 16 KiB of CJK text", &[echo(Text::Cjk, 16 << 10)]),
     race("rows", "1,000 structured rows", &[Case { call: Call::Rows { count: 1000 }, ..SMALL }]),
-    race("list", "The list of tools", &[Case { call: Call::ListTools, ..SMALL }]),
+    race("list", "A list of 200 tools", &[list::<200>("")]),
     race("resource", "A resource read", &[Case { call: Call::ReadUnits, ..SMALL }]),
     race(
         "progress",
         "A call with 100 progress updates",
-        &[Case { call: Call::Count { to: 100 }, ..SMALL }],
+        &[Case { call: Call::Count { to: 100 }, extras: extras::with_progress, ..SMALL }],
     ),
     race(
         "stdio",
@@ -67,11 +91,79 @@ pub const ALL: &[Workload] = &[
         &[Case { transport: Transport::Stdio { in_flight: 1 }, ..SMALL }],
     ),
     Workload {
+        name: "steady",
+        title: "A small call at a fixed 10,000 a second",
+        roles: RUST_SERVERS,
+        cases: &[Case { trial: Trial::Steady { rate: 10_000 }, ..SMALL }],
+        summaries: &[Summary::BestPeer(P99)],
+    },
+    Workload {
+        name: "start",
+        title: "From process start to the first reply",
+        roles: SDKS,
+        cases: &[start("stdio", Transport::Stdio { in_flight: 1 }), start("HTTP", http(1))],
+        summaries: &[Summary::BestPeer(FIRST_REPLY), Summary::BestPeer(IDLE_MEMORY)],
+    },
+    Workload {
+        name: "idle-sessions",
+        title: "Idle 2025-11-25 sessions",
+        roles: RUST_SDKS,
+        cases: &[
+            Case { label: "10,000", trial: Trial::Sessions { count: 10_000 }, ..SMALL },
+            Case { label: "100,000", trial: Trial::Sessions { count: 100_000 }, ..SMALL },
+        ],
+        summaries: &[
+            Summary::BestPeer(MEMORY_EACH),
+            Summary::Growth { column: CPU_TO_OPEN, work: 1 },
+            Summary::Growth { column: CPU, work: 1 },
+        ],
+    },
+    Workload {
+        name: "listeners",
+        title: "One notification to many listeners",
+        roles: CALLBOARD,
+        cases: &[listeners("1,000", 1000), listeners("10,000", 10_000)],
+        summaries: &[Summary::Growth { column: CPU_A_NOTIFICATION, work: 10 }],
+    },
+    Workload {
+        name: "large-result",
+        title: "Large results",
+        roles: RUST_SDKS,
+        cases: &[
+            Case { label: "1 MB", call: Call::Rows { count: 6000 }, transport: http(2), ..SMALL },
+            Case {
+                label: "10 MB",
+                call: Call::Rows { count: 60_000 },
+                transport: http(2),
+                ..SMALL
+            },
+        ],
+        summaries: &[Summary::BestPeer(CPU), Summary::Growth { column: CPU, work: 10 }],
+    },
+    Workload {
+        name: "more-tools",
+        title: "A list of ten times the tools",
+        roles: CALLBOARD,
+        cases: &[list::<200>("200"), list::<2000>("2,000")],
+        summaries: &[Summary::Growth { column: CPU, work: 10 }],
+    },
+    Workload {
+        name: "more-connections",
+        title: "A small call on ten times the connections",
+        roles: CALLBOARD,
+        cases: &[
+            Case { label: "64", ..SMALL },
+            Case { label: "640", transport: http(640), ..SMALL },
+            Case { label: "6,400", transport: http(6400), ..SMALL },
+        ],
+        summaries: &[Summary::Growth { column: CPU, work: 1 }],
+    },
+    Workload {
         name: "in-flight",
         title: "10,000 calls in flight",
         roles: RUST_SDKS,
         cases: &[Case { trial: Trial::InFlight, transport: http(10_000), ..SMALL }],
-        summary: Summary::BestPeer(&[MEMORY_EACH]),
+        summaries: &[Summary::BestPeer(MEMORY_EACH)],
     },
     Workload {
         name: "overload",
@@ -79,7 +171,7 @@ pub const ALL: &[Workload] = &[
         roles: CALLBOARD,
         // 1,088 connections are held by admitted calls; the rest carry the refusals.
         cases: &[Case { trial: Trial::Overload, transport: http(1280), ..SMALL }],
-        summary: Summary::None,
+        summaries: &[],
     },
     Workload {
         name: "isolated",
@@ -95,6 +187,6 @@ pub const ALL: &[Workload] = &[
             },
             Case { label: "`isolated`", call: Call::Isolated, transport: http(1), ..SMALL },
         ],
-        summary: Summary::Overhead,
+        summaries: &[Summary::Overhead],
     },
 ];

@@ -1,6 +1,7 @@
 //! What a workload is made of. `all` has the table of them.
 
 mod all;
+mod extras;
 
 use std::path::Path;
 
@@ -9,6 +10,7 @@ use clap::ValueEnum;
 use clap::builder::PossibleValue;
 
 pub use self::all::ALL;
+use self::extras::Extras;
 use crate::call::Call;
 use crate::protocol::Era;
 use crate::server::{Role, Server};
@@ -22,7 +24,7 @@ pub struct Workload {
     pub title: &'static str,
     pub roles: &'static [Role],
     pub cases: &'static [Case],
-    pub summary: Summary,
+    pub summaries: &'static [Summary],
 }
 
 #[derive(Clone, Copy)]
@@ -34,14 +36,6 @@ pub struct Case {
     pub transport: Transport,
     /// Runs before each start of a server. The folder is for any files that the server needs.
     pub extras: fn(&Server, &Path) -> Result<Extras>,
-}
-
-/// What a case adds to a server's command line and environment, and to each MCP request.
-#[derive(Default)]
-pub struct Extras {
-    pub flags: Vec<String>,
-    pub environment: Vec<(&'static str, String)>,
-    pub headers: Vec<(&'static str, String)>,
 }
 
 #[derive(Clone, Copy)]

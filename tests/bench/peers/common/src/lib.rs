@@ -1,6 +1,7 @@
 //! What the peer servers share, so that they differ in their SDK and nothing else.
 
 pub mod launch;
+pub mod listed;
 pub mod tools;
 pub mod units;
 

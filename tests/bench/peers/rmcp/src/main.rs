@@ -4,14 +4,16 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use peer_common::launch::{self, Exit, Transport};
+use peer_common::listed::{self, ListedTool};
 use peer_common::tools::{Convert, Count, Echo, Row, Rows, Sleep, Structured, Wrapped, about};
 use peer_common::units;
 use rmcp::handler::server::common::schema_for_output;
-use rmcp::handler::server::router::tool::ToolRouter;
+use rmcp::handler::server::router::tool::{ToolRoute, ToolRouter};
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::{
     CallToolResult, ContentBlock, ProgressNotificationParam, ReadResourceRequestParams,
     ReadResourceResponse, ReadResourceResult, ResourceContents, ServerCapabilities, ServerConfig,
+    Tool,
 };
 use rmcp::service::RequestContext;
 use rmcp::transport::io::stdio_pipes;
@@ -20,7 +22,10 @@ use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt, tool, tool_handler, tool_router};
 
 /// Left to itself, `#[tool_handler]` builds the router again for every request.
-static TOOLS: LazyLock<ToolRouter<Peer>> = LazyLock::new(Peer::tool_router);
+static TOOLS: LazyLock<ToolRouter<Peer>> = LazyLock::new(|| match listed::requested() {
+    Some(tools) => tools.into_iter().map(route).fold(ToolRouter::new(), ToolRouter::with_route),
+    None => Peer::tool_router(),
+});
 
 struct Peer;
 
@@ -79,6 +84,12 @@ impl ServerHandler for Peer {
         let contents = ResourceContents::text(units::LISTING, request.uri);
         Ok(ReadResourceResult::new(vec![contents]).into())
     }
+}
+
+fn route(tool: ListedTool) -> ToolRoute<Peer> {
+    ToolRoute::new(Tool::new(tool.name, tool.description, tool.input_schema), || {
+        String::from("done")
+    })
 }
 
 fn structured(output: Structured) -> CallToolResult {

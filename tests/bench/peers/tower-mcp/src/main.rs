@@ -1,11 +1,13 @@
 //! The benchmark's server on tower-mcp.
 
 use peer_common::launch::{self, Exit, Transport};
+use peer_common::listed::{self, ListedTool};
 use peer_common::tools::{Convert, Count, Echo, Row, Rows, Sleep, Structured, Wrapped, about};
 use peer_common::units;
 use tower_mcp::extract::{Context, Json};
 use tower_mcp::{
-    CallToolResult, HttpTransport, McpRouter, ResourceBuilder, Result, StdioTransport, ToolBuilder,
+    CallToolResult, HttpTransport, McpRouter, ResourceBuilder, Result, StdioTransport, Tool,
+    ToolBuilder,
 };
 
 /// tower-mcp drops progress when this many updates are queued, and takes just one off the queue
@@ -45,9 +47,20 @@ fn structured(output: Structured) -> CallToolResult {
     result
 }
 
-fn router() -> McpRouter {
+fn listed_tool(tool: ListedTool) -> Tool {
+    ToolBuilder::new(tool.name)
+        .description(tool.description)
+        .input_schema(tool.input_schema.into())
+        .no_params_handler(|| async { Ok(CallToolResult::text("done")) })
+        .build()
+}
+
+fn tools() -> Vec<Tool> {
+    if let Some(tools) = listed::requested() {
+        return tools.into_iter().map(listed_tool).collect();
+    }
     let tool = |name, about| ToolBuilder::new(name).description(about);
-    let tools = [
+    vec![
         tool("convert", about::CONVERT)
             .output_schema_for::<Wrapped<f64>>()
             .handler(convert)
@@ -56,11 +69,14 @@ fn router() -> McpRouter {
         tool("rows", about::ROWS).output_schema_for::<Wrapped<Vec<Row>>>().handler(rows).build(),
         tool("sleep", about::SLEEP).handler(sleep).build(),
         tool("count", about::COUNT).extractor_handler((), count).build(),
-    ];
+    ]
+}
+
+fn router() -> McpRouter {
     let listing = ResourceBuilder::new(units::URI).name(units::NAME);
     McpRouter::new()
         .server_info(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"))
-        .tools(tools)
+        .tools(tools())
         .resource(listing.text(units::LISTING))
 }
 

@@ -3,9 +3,10 @@
 //! It implements the SDK's traits directly, because the code that `#[server]` writes derives a
 //! tool's schema again on every call.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use peer_common::launch::{self, Exit, Transport};
+use peer_common::listed::{self, ListedTool};
 use peer_common::tools::{Convert, Count, Echo, Row, Rows, Sleep, Structured, Wrapped, about};
 use peer_common::units;
 use schemars::{JsonSchema, schema_for};
@@ -19,16 +20,21 @@ use turbomcp::neutral::{
     ReadResourceParams, ReadResourceResult, Resource, Tool,
 };
 use turbomcp::prelude::*;
-use turbomcp::{DefaultCodec, LegacySessionAdapter, VersionDispatcher};
+use turbomcp::{DefaultCodec, LegacySessionAdapter, SessionStore, VersionDispatcher};
 use turbomcp_transport_stdio::LineTransport;
 
 /// turbomcp refuses calls beyond 1,024 by default.
 const MOST_CALLS: usize = 16_384;
+/// By default it forgets sessions beyond 4,096.
+const MOST_SESSIONS: usize = 200_000;
 
 /// The tools as calls see them. With an output schema here, turbomcp would validate each
 /// result against it, which the other servers do not do.
-static CALLABLE: LazyLock<[Tool; 5]> = LazyLock::new(|| {
-    [
+static CALLABLE: LazyLock<Vec<Tool>> = LazyLock::new(|| {
+    if let Some(tools) = listed::requested() {
+        return tools.into_iter().map(listed_tool).collect();
+    }
+    vec![
         tool::<Convert>("convert", about::CONVERT),
         tool::<Echo>("echo", about::ECHO),
         tool::<Rows>("rows", about::ROWS),
@@ -38,13 +44,18 @@ static CALLABLE: LazyLock<[Tool; 5]> = LazyLock::new(|| {
 });
 
 /// The tools as `tools/list` shows them.
-static LISTED: LazyLock<[Tool; 5]> = LazyLock::new(|| {
-    CALLABLE.clone().map(|tool| match tool.name.as_str() {
+static LISTED: LazyLock<Vec<Tool>> = LazyLock::new(|| {
+    let with_output = |tool: Tool| match tool.name.as_str() {
         "convert" => tool.with_output_schema(schema_for!(Wrapped<f64>).into()),
         "rows" => tool.with_output_schema(schema_for!(Wrapped<Vec<Row>>).into()),
         _ => tool,
-    })
+    };
+    CALLABLE.iter().cloned().map(with_output).collect()
 });
+
+fn listed_tool(tool: ListedTool) -> Tool {
+    Tool::new(tool.name, tool.input_schema.into()).with_description(tool.description)
+}
 
 fn tool<Arguments: JsonSchema>(name: &str, about: &str) -> Tool {
     // Every call clones and serializes the schema, so it carries nothing optional.
@@ -140,7 +151,11 @@ async fn serve_pipes_or_stdio(dispatcher: VersionDispatcher<Peer>) -> Exit {
 
 fn main() -> Exit {
     launch::run(async |transport| {
-        let dispatcher = ServerBuilder::new(Peer).with_tools().with_resources().build();
+        let dispatcher = ServerBuilder::new(Peer)
+            .with_session_backend(Arc::new(SessionStore::with_capacity(MOST_SESSIONS)))
+            .with_tools()
+            .with_resources()
+            .build();
         match transport {
             Transport::Http(address) => {
                 let config = HttpConfig::new().max_concurrent_requests(MOST_CALLS);
