@@ -4,8 +4,7 @@ use clap::ValueEnum;
 use clap::builder::PossibleValue;
 
 use crate::call::Call;
-use crate::protocol::{Era, Ids};
-use crate::workload::{Transport, Workload};
+use crate::protocol::Ids;
 
 #[derive(Clone, Copy)]
 pub struct Server {
@@ -13,6 +12,8 @@ pub struct Server {
     pub role: Role,
     /// Relative to the target folder.
     pub program: &'static str,
+    /// What the program runs, if it is an interpreter. Relative to the project's folder.
+    pub script: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -20,35 +21,34 @@ pub enum Role {
     Callboard,
     /// Competes for "best peer".
     Peer,
-    /// Sends fixed bytes, to show what HTTP alone costs.
+    /// The official Python SDK, shown for scale.
+    Python,
+    /// Sends a fixed reply to `convert`, to show what HTTP alone costs.
     Floor,
 }
 
 pub const ALL: &[Server] = &[
-    Server { name: "callboard", role: Role::Callboard, program: "release/workbench" },
-    Server { name: "rmcp", role: Role::Peer, program: "bench/release/peer-rmcp" },
-    Server { name: "tower-mcp", role: Role::Peer, program: "bench/release/peer-tower-mcp" },
-    Server { name: "turbomcp", role: Role::Peer, program: "bench/release/peer-turbomcp" },
-    Server { name: "floor", role: Role::Floor, program: "bench/release/peer-floor" },
+    built("callboard", Role::Callboard, "release/workbench"),
+    built("rmcp", Role::Peer, "bench/release/peer-rmcp"),
+    built("tower-mcp", Role::Peer, "bench/release/peer-tower-mcp"),
+    built("turbomcp", Role::Peer, "bench/release/peer-turbomcp"),
+    Server {
+        name: "python",
+        role: Role::Python,
+        program: "bench/python/bin/python",
+        script: Some("tests/bench/peers/python/server.py"),
+    },
+    built("floor", Role::Floor, "bench/release/peer-floor"),
 ];
 
-impl Server {
-    /// Why this server sits the workload out, if it does.
-    pub fn cannot_run(&self, workload: &Workload) -> Option<&'static str> {
-        if self.role != Role::Floor {
-            return None;
-        }
-        match (workload.transport, self.call_for(workload)) {
-            (Transport::Stdio { .. }, _) => Some("it serves HTTP only"),
-            (Transport::Http { era: Era::Legacy, .. }, _) => Some("it has no sessions"),
-            (_, Call::Convert) => None,
-            _ => Some("its one reply is to `convert`"),
-        }
-    }
+const fn built(name: &'static str, role: Role, program: &'static str) -> Server {
+    Server { name, role, program, script: None }
+}
 
-    /// The workload's call, or this server's nearest equivalent.
-    pub fn call_for(&self, workload: &Workload) -> Call {
-        match workload.call {
+impl Server {
+    /// The call, or the nearest that this server has.
+    pub fn equivalent(&self, call: Call) -> Call {
+        match call {
             Call::ConvertBlocking if self.role != Role::Callboard => Call::Convert,
             call => call,
         }
@@ -58,7 +58,7 @@ impl Server {
     pub fn ids(&self) -> Ids {
         match self.role {
             Role::Floor => Ids::constant(),
-            Role::Callboard | Role::Peer => Ids::increasing(),
+            _ => Ids::increasing(),
         }
     }
 }
