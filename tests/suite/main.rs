@@ -18,4 +18,5 @@ mod protocol;
 mod questions;
 mod sessions;
 mod stdio;
+mod supervision;
 mod tasks;

@@ -24,6 +24,7 @@ CALLS = {
     "spawn_tree": [],
     "job_poison": [],
     "failing_job": [],  # It can only be a task. See test_tasks.py.
+    "isolated_spin": [],
 }
 
 

@@ -1,33 +1,37 @@
-//! A server's process: starting it, reading what it has used, and ending it.
+//! A server's process: starting it, reaching it and ending it.
 
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::Path;
 use std::process::Stdio;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
-use nix::time::clock_getcpuclockid;
+use anyhow::{Context, Result, bail, ensure};
 use nix::unistd::Pid;
 use tempfile::TempDir;
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
-use tokio::time::{sleep, timeout};
 
+use crate::client::Target;
 use crate::cores::Cores;
 use crate::http::{self, Connection};
 use crate::server::{Role, Server};
-use crate::workload::Transport;
+use crate::usage::Usage;
+use crate::workload::{Case, Transport};
 
 const START_LIMIT: Duration = Duration::from_secs(10);
-const READY_POLL: Duration = Duration::from_millis(5);
+/// Short beside the quickest start, which it would otherwise blur.
+const POLL: Duration = Duration::from_micros(100);
 const LOG_FILE: &str = "stderr";
 
 pub struct Process {
     child: Child,
-    pid: Pid,
+    /// Just before the process was created.
+    pub started: Instant,
+    pub usage: Usage,
     role: Role,
     /// Where MCP is served, unless it is on stdio.
     http: Option<SocketAddr>,
+    headers: Vec<(&'static str, String)>,
     /// Where Callboard serves its metrics.
     pub admin: Option<SocketAddr>,
     /// Holds the log and any state, so that no run sees another's.
@@ -35,7 +39,7 @@ pub struct Process {
 }
 
 pub enum Endpoint {
-    Http(SocketAddr),
+    Http(Target),
     Stdio(Pipes),
 }
 
@@ -45,26 +49,25 @@ pub struct Pipes {
 }
 
 impl Process {
-    pub fn start(
-        server: &Server,
-        transport: Transport,
-        target_dir: &Path,
-        cores: &Cores,
-    ) -> Result<Self> {
-        let program = target_dir.join(server.program);
+    pub fn start(server: &Server, case: &Case, target_dir: &Path, cores: &Cores) -> Result<Self> {
         let scratch = TempDir::new()?;
+        let extras = (case.extras)(server, scratch.path())?;
+        let program = target_dir.join(extras.program.unwrap_or(server.program));
         let mut command = Command::new(&program);
         // No variable of the caller's may change a server's settings.
         command
             .env_clear()
             .env("HOME", scratch.path())
+            .envs(extras.environment)
+            .args(server.script)
+            .args(extras.flags)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(File::create(scratch.path().join(LOG_FILE))?)
             .kill_on_drop(true);
 
         let (first, second) = free_addresses()?;
-        let http = matches!(transport, Transport::Http { .. }).then_some(first);
+        let http = matches!(case.transport, Transport::Http { .. }).then_some(first);
         let admin = (http.is_some() && server.role == Role::Callboard).then_some(second);
         for (flag, address) in [("--http", http), ("--admin", admin)] {
             if let Some(address) = address {
@@ -72,53 +75,58 @@ impl Process {
             }
         }
 
-        let child = cores
-            .on_server_core(|| command.spawn())?
-            .with_context(|| format!("cannot start {}", program.display()))?;
-        let pid = Pid::from_raw(child.id().context("no process id")?.try_into()?);
-        Ok(Self { child, pid, role: server.role, http, admin, scratch })
+        let (started, child) = cores.on_server_core(|| (Instant::now(), command.spawn()))?;
+        let child = child.with_context(|| format!("cannot start {}", program.display()))?;
+        let usage = Usage(Pid::from_raw(child.id().context("no process id")?.try_into()?));
+        Ok(Self {
+            child,
+            started,
+            usage,
+            role: server.role,
+            http,
+            headers: extras.headers,
+            admin,
+            scratch,
+        })
     }
 
     /// Waits until the server takes requests, and says where to send them.
     pub async fn ready(&mut self) -> Result<Endpoint> {
-        let Some(address) = self.http else {
-            let pipes = self.child.stdin.take().zip(self.child.stdout.take());
-            let (input, output) = pipes.context("the pipes are already in use")?;
-            return Ok(Endpoint::Stdio(Pipes { input, output }));
-        };
-        let waited = timeout(START_LIMIT, self.poll_until_ready(address)).await;
-        waited.context("the server never became ready")??;
-        Ok(Endpoint::Http(address))
+        let endpoint = self.listening().await?;
+        if let Some(address) = self.http.filter(|_| self.role == Role::Callboard) {
+            self.poll(async || http::get(address, "/readyz").await.is_ok()).await?;
+        }
+        Ok(endpoint)
     }
 
-    async fn poll_until_ready(&mut self, address: SocketAddr) -> Result<()> {
-        loop {
-            if let Some(status) = self.child.try_wait()? {
-                bail!("the server ended at start with {status}");
-            }
-            let is_ready = match self.role {
-                Role::Callboard => http::get(address, "/readyz").await.is_ok(),
-                Role::Peer | Role::Floor => Connection::open(address).await.is_ok(),
-            };
-            if is_ready {
-                return Ok(());
-            }
-            sleep(READY_POLL).await;
+    pub async fn ready_over_http(&mut self) -> Result<Target> {
+        match self.ready().await? {
+            Endpoint::Http(target) => Ok(target),
+            Endpoint::Stdio(_) => bail!("this trial needs HTTP"),
         }
     }
 
-    /// User and system time of all threads, ended ones too. This clock counts nanoseconds,
-    /// where /proc counts hundredths of a second.
-    pub fn cpu_time(&self) -> Result<Duration> {
-        Ok(clock_getcpuclockid(self.pid)?.now()?.into())
+    /// Waits only until a request can be sent.
+    pub async fn listening(&mut self) -> Result<Endpoint> {
+        if let Some(address) = self.http {
+            self.poll(async || Connection::open(address).await.is_ok()).await?;
+            return Ok(Endpoint::Http(Target::new(address, &self.headers)));
+        }
+        let pipes = self.child.stdin.take().zip(self.child.stdout.take());
+        let (input, output) = pipes.context("the pipes are already in use")?;
+        Ok(Endpoint::Stdio(Pipes { input, output }))
     }
 
-    /// The most memory that was ever resident.
-    pub fn peak_memory_kib(&self) -> Result<u64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.pid))?;
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
-        let peak = peak.context("the kernel reports no peak memory")?;
-        Ok(peak.trim_end_matches("kB").trim().parse()?)
+    async fn poll(&mut self, is_ready: impl AsyncFn() -> bool) -> Result<()> {
+        while !is_ready().await {
+            if let Some(status) = self.child.try_wait()? {
+                bail!("the server ended at start with {status}");
+            }
+            ensure!(self.started.elapsed() < START_LIMIT, "the server never became ready");
+            // tokio cannot sleep so briefly, and nothing else is running yet.
+            std::thread::sleep(POLL);
+        }
+        Ok(())
     }
 
     pub fn last_log_line(&self) -> Option<String> {
