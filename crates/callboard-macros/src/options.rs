@@ -43,6 +43,7 @@ pub(crate) const HANDLER: &Table = &[
     ("max_queue", Form::Value),
     ("rate_limit", Form::Rate),
     ("requires", Form::Capabilities),
+    ("scope", Form::Repeated),
 ];
 
 pub(crate) const TOOL: &Table = &[

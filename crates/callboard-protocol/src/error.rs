@@ -47,6 +47,8 @@ impl RpcError {
     /// Callboard's own: the server stopped the work part-way. It may have had effects.
     pub const INTERRUPTED: i32 = -31003;
 
+    /// Callboard's own: the caller has no valid token, or lacks a scope.
+    pub const FORBIDDEN: i32 = -31004;
     /// An error with this code and message.
     pub fn new(code: i32, message: impl Into<String>) -> Self {
         Self { code, message: message.into(), data: None }

@@ -14,6 +14,11 @@ pub trait Database: Send + Sync {
     /// Runs statements in one transaction. Once that is durable, gives the rows of the first.
     fn run(&self, statements: Vec<Statement>) -> BoxFuture<'_, Result<Vec<Row>>>;
 
+    /// Returns when there may be new mail for a member. It is only a hint, which may never come.
+    fn wait_for_mail<'a>(&'a self, _member: &'a str) -> BoxFuture<'a, ()> {
+        Box::pin(std::future::pending())
+    }
+
     /// Finishes what was asked of it, and lets go of its files or connections.
     fn close(&self) -> BoxFuture<'_, ()>;
 }
@@ -26,6 +31,7 @@ pub trait Database: Send + Sync {
 /// | `{list}` | a query for the strings of the JSON array in `$1` |
 /// | `{lock}` | what makes a query lock its rows |
 /// | `{skip_locked}` | the same, passing over rows that are already locked |
+/// | `{share_lock}` | what keeps a query's rows from being deleted meanwhile |
 /// | `{by_queue}` | any hint that it needs to read the queue by its index |
 #[derive(Debug)]
 pub struct Statement {

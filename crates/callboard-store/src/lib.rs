@@ -9,6 +9,8 @@
 
 mod database;
 mod members;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod records;
 mod schema;
 #[cfg(feature = "sqlite")]
@@ -18,6 +20,8 @@ mod tasks;
 use std::sync::Arc;
 
 pub use database::{Cell, Database, Row, Statement};
+#[cfg(feature = "postgres")]
+pub use postgres::Postgres;
 pub use schema::FORMAT_VERSION;
 #[cfg(feature = "sqlite")]
 pub use sqlite::Sqlite;

@@ -11,11 +11,11 @@ pub(crate) const PURGE: &str = "DELETE FROM callboard_records WHERE (server, nam
 impl Store {
     /// Stores a record for `keep`, unless a live one has its name. Gives the one that stands.
     pub async fn add_record(&self, name: &str, body: String, keep: Duration) -> Result<String> {
-        let sql = "INSERT INTO callboard_records AS old (server, name, body, expires)
+        let sql = "INSERT INTO callboard_records AS kept (server, name, body, expires)
             VALUES ($1, $2, $3, {now} + $4)
             ON CONFLICT (server, name) DO UPDATE SET
-                body = CASE WHEN old.expires < {now} THEN excluded.body ELSE old.body END,
-                expires = CASE WHEN old.expires < {now} THEN excluded.expires ELSE old.expires END
+                body = CASE WHEN kept.expires < {now} THEN excluded.body ELSE kept.body END,
+                expires = CASE WHEN kept.expires < {now} THEN excluded.expires ELSE kept.expires END
             RETURNING body";
         let cells = [(&self.who.server).into(), name.into(), body.into(), keep.into()];
         Ok(self.run(sql, cells).await?.pop().map(|mut row| row.text()).unwrap_or_default())

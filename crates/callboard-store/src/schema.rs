@@ -9,7 +9,10 @@ pub const FORMAT_VERSION: usize = MIGRATIONS.len();
 const MIGRATIONS: [&str; 1] = [include_str!("format-1.sql")];
 
 /// The migrations that a store of this version still needs.
-#[cfg_attr(not(feature = "sqlite"), expect(dead_code, reason = "there is no database"))]
+#[cfg_attr(
+    not(any(feature = "sqlite", feature = "postgres")),
+    expect(dead_code, reason = "there is no database")
+)]
 pub(crate) fn migrations_after(version: usize, name: &str) -> Result<&'static [&'static str]> {
     MIGRATIONS.get(version..).ok_or_else(|| {
         StoreError::Refused(format!(

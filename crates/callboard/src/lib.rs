@@ -18,6 +18,7 @@
 //! Start at [`Server`] and [`#[tool]`](macro@tool). The manual is in the repository's `docs/`.
 #![warn(missing_docs)]
 
+mod auth;
 mod authoring;
 mod children;
 mod dispatch;
@@ -26,6 +27,7 @@ mod isolation;
 mod os;
 mod output;
 mod questions;
+mod replicas;
 mod runtime;
 mod schema;
 mod storage;
@@ -34,6 +36,8 @@ mod telemetry;
 pub mod testing;
 mod transport;
 
+pub use auth::claims::Claims;
+pub use auth::{AuthError, Verifier};
 pub use authoring::context::{Completing, Context};
 pub use authoring::error::{DefinitionError, HandlerError, PromptError, ResourceError, ToolError};
 pub use authoring::handle::{ActorInfo, ServerHandle};

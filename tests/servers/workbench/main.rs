@@ -1,5 +1,6 @@
 //! The server for black-box tests and the benchmark: public API and default settings only.
 
+mod callers;
 mod faults;
 mod jobs;
 mod plain;
@@ -15,5 +16,6 @@ fn main() -> ExitCode {
         .merge(faults::server())
         .merge(processes::server())
         .merge(jobs::server())
+        .merge(callers::server())
         .run()
 }

@@ -145,6 +145,7 @@ fn translate(sql: &str) -> String {
     sql.replace("{now}", "CAST(unixepoch('subsec') * 1000 AS INTEGER)")
         .replace("{list}", "SELECT value FROM json_each($1)")
         .replace("{lock}", "")
+        .replace("{share_lock}", "")
         .replace("{skip_locked}", "")
         .replace("{by_queue}", "INDEXED BY callboard_tasks_queued")
         .replace('$', "?")

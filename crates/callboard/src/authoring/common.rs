@@ -8,6 +8,7 @@ use callboard_protocol::{Capability, Icon, JsonObject};
 use super::error::DefinitionError;
 use super::signature::Input;
 use crate::Rate;
+use crate::auth::claims::check_scope;
 use crate::runtime::admission::Gate;
 use crate::runtime::entry::{Body, Entry};
 use crate::runtime::scope::Scope;
@@ -40,6 +41,7 @@ pub(super) struct Common {
     pub(super) max_queue: Option<usize>,
     pub(super) rate_limit: Option<Rate>,
     pub(super) requires: Vec<Capability>,
+    pub(super) scopes: Vec<String>,
     pub(super) executor: Executor,
     pub(super) input: Input,
 }
@@ -76,6 +78,7 @@ impl Common {
             ),
             timeout: self.timeout.unwrap_or(settings.timeout),
             requires: self.requires,
+            scopes: self.scopes,
             rules: self.input.rules,
             conversion: if is_strict { Conversion::Strict } else { Conversion::Lossless },
             completers: self.input.completers,
@@ -95,6 +98,7 @@ impl Common {
                 "it takes State<{name}>, which no `.state()` or `.lifespan()` of the server provides"
             ));
         }
+        self.scopes.iter().try_for_each(|scope| check_scope(scope))?;
         if self.max_concurrency == Some(0) {
             return Err("`max_concurrency` must be at least 1".into());
         }
@@ -171,6 +175,13 @@ macro_rules! common_options {
         #[must_use]
         pub fn rate_limit(mut self, rate: $crate::Rate) -> Self {
             self.common.rate_limit = Some(rate);
+            self
+        }
+
+        /// Refuses a caller over HTTP whose token lacks this scope. It may be given several times.
+        #[must_use]
+        pub fn scope(mut self, scope: impl Into<String>) -> Self {
+            self.common.scopes.push(scope.into());
             self
         }
 

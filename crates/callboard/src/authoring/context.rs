@@ -12,7 +12,7 @@ use crate::authoring::error::Failure;
 use crate::questions::Question;
 use crate::runtime::call::{Call, Purpose};
 use crate::runtime::relay::Notice;
-use crate::{Amount, Answer, Form, HandlerError, Progress, ServerHandle, State};
+use crate::{Amount, Answer, Claims, Form, HandlerError, Progress, ServerHandle, State};
 
 /// The call that a handler is serving. A parameter of this type is not an argument.
 ///
@@ -90,6 +90,18 @@ impl Context {
         future: impl Future<Output = Result<T, HandlerError>>,
     ) -> Result<T, HandlerError> {
         tokio::runtime::Handle::current().block_on(self.call.until_stopped(future))?
+    }
+
+    /// Who is calling, by the token of this request. A task keeps the claims that it was made
+    /// with. There are none on stdio, or where nothing authenticates callers.
+    pub fn claims(&self) -> Option<&Claims> {
+        self.call.caller().claims().map(|claims| &**claims)
+    }
+
+    /// A number for the stdio connection or HTTP session, which means nothing outside this process.
+    /// A 2026-07-28 call over HTTP has none, and neither has a task or an isolated tool.
+    pub fn session_id(&self) -> Option<u64> {
+        self.call.session.as_ref().map(|session| session.number)
     }
 
     /// Whether the client declared a capability.

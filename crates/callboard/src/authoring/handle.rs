@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ractor::ActorCell;
 
 use super::error::DefinitionError;
+use crate::replicas::Letter;
 use crate::runtime::Runtime;
 use crate::runtime::catalog::Shelf;
 use crate::runtime::entry::{Body, Entry};
@@ -70,6 +71,7 @@ impl ServerHandle {
     pub fn resource_updated(&self, uri: &str) {
         self.runtime.listeners.resource_updated(uri);
         self.runtime.isolation.note_resource_updated(uri);
+        self.runtime.announce(|| Letter::ResourceUpdated(uri.into()));
     }
 
     /// Shared state, if the server has some of this type.
@@ -132,10 +134,12 @@ impl ServerHandle {
     }
 
     fn announce(&self, changed: &Entry) {
-        self.runtime.listeners.list_changed(match changed.body {
+        let list = match changed.body {
             Body::Tool(_) | Body::TaskMethods => Topic::Tools,
             Body::Resource(_) => Topic::Resources,
             Body::Prompt(_) => Topic::Prompts,
-        });
+        };
+        self.runtime.listeners.list_changed(list);
+        self.runtime.announce(|| Letter::ListChanged(list));
     }
 }

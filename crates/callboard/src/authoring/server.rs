@@ -11,7 +11,7 @@ use crate::hosting::settings::Settings;
 use crate::runtime::Identity;
 use crate::{
     IntoPrompt, IntoResource, IntoTool, Lifespan, Middleware, Prompt, Resource, ServerHandle,
-    State, TokenCounter, Tool,
+    State, TokenCounter, Tool, Verifier,
 };
 
 pub(crate) type Hook = Box<dyn FnOnce(ServerHandle) -> BoxFuture<'static, ()> + Send>;
@@ -22,7 +22,14 @@ pub struct Server {
     pub(crate) identity: Identity,
     pub(crate) settings: Settings,
     pub(crate) contents: Contents,
+    pub(crate) plugins: Plugins,
+}
+
+/// The parts of the runtime that an author has replaced.
+#[derive(Default)]
+pub(crate) struct Plugins {
     pub(crate) token_counter: Option<Box<dyn TokenCounter>>,
+    pub(crate) verifier: Option<Box<dyn Verifier>>,
 }
 
 /// What a server brings along when it is mounted in another.
@@ -54,7 +61,7 @@ impl Server {
             identity,
             settings: Settings::default(),
             contents: Contents::default(),
-            token_counter: None,
+            plugins: Plugins::default(),
         }
     }
 
@@ -102,7 +109,13 @@ impl Server {
 
     /// Counts tokens for the metrics with `counter`, rather than by the built-in estimate.
     pub fn token_counter(mut self, counter: impl TokenCounter) -> Self {
-        self.token_counter = Some(Box::new(counter));
+        self.plugins.token_counter = Some(Box::new(counter));
+        self
+    }
+
+    /// Demands a bearer token of every HTTP request, and has `verifier` check it.
+    pub fn verifier(mut self, verifier: impl Verifier) -> Self {
+        self.plugins.verifier = Some(Box::new(verifier));
         self
     }
 

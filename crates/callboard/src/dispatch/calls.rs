@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use crate::Completing;
 use crate::questions::rounds::Round;
+use crate::replicas::tunnel;
 use crate::runtime::call::{Arguments, Call, Input, Purpose};
 use crate::runtime::catalog::Shelf;
 use crate::runtime::entry::Entry;
@@ -19,6 +20,7 @@ use crate::runtime::{Runtime, execution};
 use crate::tasks::handles::time_to_wait;
 use crate::tasks::methods::Method;
 use crate::tasks::submit::Form;
+use crate::telemetry::metrics::Outcome;
 
 /// What web servers allow in a request line. It also bounds the cost of trying every template.
 const LONGEST_URI: usize = 16 << 10;
@@ -50,7 +52,7 @@ pub(super) fn call_tool(
 
 pub(super) fn about_tasks(runtime: &Arc<Runtime>, reply: Reply, request: &Request<'_>) {
     let target =
-        Method::parse(request, reply.revision, &reply.exchange.caller()).map(|method| Target {
+        Method::parse(request, reply.revision, &reply.exchange.caller).map(|method| Target {
             entry: runtime.task_methods.clone(),
             purpose: Purpose::Tasks(Box::new(method)),
             arguments: Arguments::None,
@@ -92,7 +94,13 @@ pub(super) fn read_resource(runtime: &Arc<Runtime>, reply: Reply, request: &Requ
     start(runtime, reply, request, target);
 }
 
-fn find_resource(runtime: &Runtime, uri: &str) -> Result<(Arc<Entry>, Arguments), &'static str> {
+pub(super) fn find_resource(
+    runtime: &Runtime,
+    uri: &str,
+) -> Result<(Arc<Entry>, Arguments), &'static str> {
+    if uri.len() > LONGEST_URI {
+        return Err("");
+    }
     if let Some(entry) = runtime.catalog.resources.get(uri) {
         return Ok((entry, Arguments::None));
     }
@@ -162,6 +170,7 @@ pub(super) fn complete(runtime: &Arc<Runtime>, reply: Reply, request: &Request<'
                 .or_else(|| catalog.resources.get(uri))
                 .ok_or_else(|| unknown("resource template", uri)),
         }?;
+        reply.exchange.caller.check_scopes(&entry)?;
         let filled = context.and_then(|context| context.arguments).unwrap_or_default();
         Ok((entry, Completing { argument: argument.name, value: argument.value, filled }))
     });
@@ -201,8 +210,14 @@ fn start(
         Err(error) => return reply.error(&error),
     };
     reply.observed.concerns(&entry);
+    let caller = reply.exchange.caller.clone();
+    if let Err(forbidden) = caller.check_scopes(&entry) {
+        entry.tool().inspect(|tool| tool.metrics.count(Outcome::Denied));
+        return reply.error(&forbidden);
+    }
     let revision = reply.revision;
-    let input = Input { revision, purpose, arguments, message: request.text.into(), relayed: None };
+    let input =
+        Input { revision, caller, purpose, arguments, message: request.text.into(), relayed: None };
     let mut call = Call::new(
         runtime.clone(),
         entry,
@@ -217,6 +232,9 @@ fn start(
     match if has_rounds { call.read_round(&request.params) } else { Ok(Round::Start) } {
         Ok(Round::Start) => execution::launch(call, reply),
         Ok(Round::Resume(parked)) => parked.resume(reply),
+        Ok(Round::Elsewhere(holder)) => {
+            tunnel::forward(runtime, holder, request.text.into(), reply)
+        }
         Err(error) => reply.error(&error),
     }
 }

@@ -41,7 +41,7 @@ pub(super) fn initialize(runtime: &Runtime, mut reply: Reply, request: &Request<
         }
     }
     reply.revision = revision;
-    let caller = reply.exchange.caller();
+    let caller = reply.exchange.caller.clone();
     reply.result(runtime, |result| {
         result.value("protocolVersion", &revision);
         result.raw("serverInfo", runtime.identity.implementation.to_json(revision));
@@ -51,7 +51,7 @@ pub(super) fn initialize(runtime: &Runtime, mut reply: Reply, request: &Request<
 
 pub(super) fn discover(runtime: &Runtime, reply: Reply) {
     let revision = reply.revision;
-    let caller = reply.exchange.caller();
+    let caller = reply.exchange.caller.clone();
     reply.result(runtime, |result| {
         result.value("supportedVersions", &modern_versions());
         describe(runtime, revision, &caller, result);

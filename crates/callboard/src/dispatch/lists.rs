@@ -27,11 +27,14 @@ pub(super) fn list(
     let start = listing.entries.partition_point(|entry| entry.id <= after);
     let varies = member == "tools" && runtime.tasks.are_offered();
     let has_tasks = varies && are_declared(request, revision);
+    let caller = reply.exchange.caller.clone();
+    let hides = caller.claims().is_some() && !runtime.settings.list_forbidden;
     let listed = (listing.entries.iter().zip(listing.definitions(revision, has_tasks)).skip(start))
-        .filter(|(entry, _)| !(has_tasks && is_for_handles(&entry.name)));
+        .filter(|(entry, _)| !(has_tasks && is_for_handles(&entry.name)))
+        .filter(|(entry, _)| !hides || caller.has_scopes(&entry.scopes));
     let size = runtime.settings.page_size.unwrap_or(usize::MAX);
     let mut cache = runtime.identity.list_cache;
-    if varies {
+    if varies || hides && listing.entries.iter().any(|entry| !entry.scopes.is_empty()) {
         cache.scope = CacheScope::Private;
     }
     reply.result(runtime, |result| {

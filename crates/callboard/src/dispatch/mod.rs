@@ -10,18 +10,21 @@ use std::sync::Arc;
 
 use callboard_protocol::era::Era;
 use callboard_protocol::headers::McpHeaders;
-use callboard_protocol::incoming::{Message, Request};
+use callboard_protocol::incoming::{Message, Request, required_text};
 use callboard_protocol::{LogLevel, Raw, RequestId, Revision, RpcError};
 
+use crate::replicas::Letter;
 use crate::runtime::Runtime;
+use crate::runtime::listeners::Topic;
 use crate::runtime::reply::{Batch, Exchange, Reply};
 use crate::runtime::session::{Session, Standing};
+use crate::storage::sessions::Change;
 use crate::telemetry::requests::Observed;
 
 /// Takes a message that came with no headers.
 pub(crate) fn message(runtime: &Arc<Runtime>, exchange: Exchange, message: Message<'_>) {
     let Message::Request(id, request) = message else {
-        return exchange.session.into_iter().for_each(|session| one_way(&session, &message));
+        return exchange.session.into_iter().for_each(|session| _ = one_way(&session, &message));
     };
     let in_batch = exchange.batch.is_some();
     match Era::of(&request, None) {
@@ -42,7 +45,10 @@ pub(crate) fn batch(runtime: &Arc<Runtime>, exchange: Exchange, members: &[&str]
     let exchange = Batch::within(exchange);
     for member in members {
         match Message::parse(member) {
-            Ok(parsed) => message(runtime, exchange.clone(), parsed),
+            Ok(request @ Message::Request(..)) => message(runtime, exchange.clone(), request),
+            Ok(other) => {
+                exchange.session.iter().for_each(|it| one_way_anywhere(runtime, it, &other, member))
+            }
             Err(malformed) => exchange.respond_error(malformed.id.as_ref(), &malformed.error),
         }
     }
@@ -52,25 +58,35 @@ pub(crate) fn no_batches() -> RpcError {
     RpcError::invalid_request("Only a 2025-03-26 session takes batches: send one message at a time")
 }
 
-/// Takes a notification or a response. Neither is ever answered, so a bad one is passed over.
-pub(crate) fn one_way(session: &Session, message: &Message<'_>) {
+/// Takes a notification or a response, whose call may be on another replica.
+pub(crate) fn one_way_anywhere(
+    runtime: &Runtime,
+    session: &Session,
+    message: &Message<'_>,
+    text: &str,
+) {
+    if !one_way(session, message) && session.is_stored() {
+        runtime.announce(|| Letter::FromClient(session.id, text.into()));
+    }
+}
+
+/// Neither is ever answered, so a bad one is passed over. Gives false if it is about a request
+/// that this process does not know.
+pub(crate) fn one_way(session: &Session, message: &Message<'_>) -> bool {
     match message {
         Message::Notification(notice) if notice.method == "notifications/initialized" => {
             session.advance(Standing::Confirmed);
+            true
         }
         Message::Notification(notice) if notice.method == "notifications/cancelled" => {
             let cancelled = notice.raw_params().and_then(|params| params.member("requestId"));
-            if let Some(id) = cancelled.and_then(RequestId::parse) {
-                session.cancel(id);
-            }
+            cancelled.and_then(RequestId::parse).is_none_or(|id| session.cancel(id))
         }
         Message::Response(Some(id), answer) => {
             let parse = |raw: Raw<'_>| serde_json::from_str(raw.get()).unwrap_or_default();
-            if let Some(waiting) = session.take_question(id) {
-                let _ = waiting.send(answer.map(parse).map_err(parse));
-            }
+            session.take_question(id).map(|it| it.send(answer.map(parse).map_err(parse))).is_some()
         }
-        _ => {}
+        _ => true,
     }
 }
 
@@ -123,18 +139,19 @@ pub(crate) fn request(
         ("server/discover", true) => handshake::discover(runtime, reply),
         ("subscriptions/listen", true) => subscriptions::listen(runtime, reply, request),
         ("ping", false) => reply.result(runtime, |_| {}),
-        ("logging/setLevel", false) => in_session(runtime, reply, |session| {
-            let level = parse_log_level(request.raw_params().and_then(|it| it.member("level")))?;
-            session.set_log_level(level);
-            Ok(())
-        }),
-        ("resources/subscribe", false) => in_session(runtime, reply, |session| {
-            let topic = subscriptions::topic_in(runtime, request)?;
-            session.subscribe(runtime, topic).map_err(|refusal| runtime.refuse(refusal))
-        }),
-        ("resources/unsubscribe", false) => in_session(runtime, reply, |session| {
-            subscriptions::topic_in(runtime, request).map(|topic| session.unsubscribe(topic))
-        }),
+        ("logging/setLevel", false) => {
+            let level = parse_log_level(request.raw_params().and_then(|it| it.member("level")));
+            change_session(runtime, reply, level.map(Change::LogLevel));
+        }
+        ("resources/subscribe", false) => {
+            let topic = required_text("uri", request.params.uri)
+                .and_then(|uri| subscriptions::topic_for(runtime, &reply.exchange.caller, &uri));
+            change_session(runtime, reply, topic.map(Change::Subscribe));
+        }
+        ("resources/unsubscribe", false) => {
+            let topic = required_text("uri", request.params.uri).map(|uri| Topic::of(&uri));
+            change_session(runtime, reply, topic.map(Change::Unsubscribe));
+        }
         _ if method.starts_with("tasks/") && runtime.tasks.are_offered() => {
             calls::about_tasks(runtime, reply, request);
         }
@@ -143,13 +160,21 @@ pub(crate) fn request(
 }
 
 /// Changes the session and answers with an empty result.
-fn in_session(
-    runtime: &Runtime,
-    reply: Reply,
-    change: impl FnOnce(&Arc<Session>) -> Result<(), RpcError>,
-) {
-    match reply.exchange.session.as_ref().ok_or_else(not_initialized).and_then(change) {
-        Ok(()) => reply.result(runtime, |_| {}),
+fn change_session(runtime: &Arc<Runtime>, reply: Reply, change: Result<Change, RpcError>) {
+    let changed = change.and_then(|change| {
+        let session = reply.exchange.session.clone().ok_or_else(not_initialized)?;
+        session.apply(runtime, change).map_err(|refusal| runtime.refuse(refusal))?;
+        Ok((session, change))
+    });
+    match changed {
+        Ok((session, change)) if session.is_stored() => {
+            let runtime = runtime.clone();
+            tokio::spawn(async move {
+                runtime.share_change(&session, change).await;
+                reply.result(&runtime, |_| {});
+            });
+        }
+        Ok(_) => reply.result(runtime, |_| {}),
         Err(error) => reply.error(&error),
     }
 }

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use callboard_protocol::incoming::{Request, required_text};
+use callboard_protocol::incoming::Request;
 use callboard_protocol::{Capability, JsonObject, RpcError, outgoing};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::runtime::admission::Refusal;
+use crate::runtime::caller::Caller;
 use crate::runtime::ending::Stop;
 use crate::runtime::listeners::{
     Listener, MOST_FOR_ONE_LISTENER, SUBSCRIPTION_ID, Subscription, Topic,
@@ -21,8 +22,14 @@ use crate::runtime::{Phase, Runtime, next_id};
 use crate::tasks::Following;
 use crate::tasks::submit::are_declared;
 
-pub(super) fn topic_in(runtime: &Runtime, request: &Request<'_>) -> Result<Topic, RpcError> {
-    required_text("uri", request.params.uri).map(|uri| runtime.listeners.topic_of(&uri))
+/// Even that a resource has changed is only for those who may read it.
+pub(super) fn topic_for(runtime: &Runtime, caller: &Caller, uri: &str) -> Result<Topic, RpcError> {
+    if runtime.auth.is_some()
+        && let Ok((entry, _)) = super::calls::find_resource(runtime, uri)
+    {
+        caller.check_scopes(&entry)?;
+    }
+    Ok(Topic::of(uri))
 }
 
 #[derive(Deserialize)]
@@ -51,7 +58,7 @@ fn is_off(flag: &Option<bool>) -> bool {
 }
 
 impl Filter {
-    fn topics(&self, runtime: &Runtime) -> Result<BTreeSet<Topic>, RpcError> {
+    fn topics(&self, runtime: &Runtime, caller: &Caller) -> Result<BTreeSet<Topic>, RpcError> {
         let uris = self.resource_subscriptions.as_deref().unwrap_or_default();
         if uris.len() > MOST_FOR_ONE_LISTENER {
             let message =
@@ -61,8 +68,8 @@ impl Filter {
         let flags =
             [self.tools_list_changed, self.prompts_list_changed, self.resources_list_changed];
         let lists = Topic::LISTS.into_iter().zip(flags).filter(|(_, flag)| !is_off(flag));
-        let resources = uris.iter().map(|uri| runtime.listeners.topic_of(uri));
-        Ok(lists.map(|(list, _)| list).chain(resources).collect())
+        let resources = uris.iter().map(|uri| topic_for(runtime, caller, uri));
+        lists.map(|(list, _)| Ok(list)).chain(resources).collect()
     }
 }
 
@@ -77,7 +84,7 @@ pub(super) fn listen(runtime: &Arc<Runtime>, mut reply: Reply, request: &Request
         if filter.task_ids.is_some() && !are_declared(request, reply.revision) {
             return Err(RpcError::missing_capabilities(&[Capability::Tasks]));
         }
-        let topics = filter.topics(runtime)?;
+        let topics = filter.topics(runtime, &reply.exchange.caller)?;
         let session = open_session(runtime, &reply).map_err(|refusal| runtime.refuse(refusal))?;
         Ok((filter, topics, session))
     });
@@ -93,7 +100,7 @@ pub(super) fn listen(runtime: &Arc<Runtime>, mut reply: Reply, request: &Request
         open: Mutex::default(),
     });
     reply.allow_cancel(Arc::downgrade(&listen) as _);
-    let caller = reply.exchange.caller();
+    let caller = reply.exchange.caller.clone();
     let following = Following::default();
     *listen.open.lock() = Some(Open { reply, subscriptions: Vec::new(), following, _busy: busy });
     runtime.listeners.requests.insert(listen.id, listen.clone());
@@ -111,14 +118,18 @@ pub(super) fn listen(runtime: &Arc<Runtime>, mut reply: Reply, request: &Request
 }
 
 /// On stdio the connection's session serves. Over HTTP the stream is a session of its own.
-fn open_session(runtime: &Runtime, reply: &Reply) -> Result<Arc<Session>, Refusal> {
+fn open_session(runtime: &Arc<Runtime>, reply: &Reply) -> Result<Arc<Session>, Refusal> {
     if runtime.has_reached(Phase::Draining) {
         return Err(Refusal::ShuttingDown);
     }
     if runtime.listeners.requests.len() >= runtime.settings.max_sessions {
         return Err(Refusal::Sessions);
     }
-    reply.exchange.session.clone().map_or_else(|| runtime.open_session(Transport::Listen), Ok)
+    reply
+        .exchange
+        .session
+        .clone()
+        .map_or_else(|| runtime.open_session(Transport::Listen, &reply.exchange.caller), Ok)
 }
 
 struct Listen {

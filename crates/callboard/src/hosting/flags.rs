@@ -84,6 +84,7 @@ kinds! {
     // Never shown, since it may hold a password.
     Url("URL"): String => Option<String>, as_text;
     Secret("TOKEN"): String => Option<String>, as_text;
+    File("FILE"): String => Option<String>, as_text;
     Name("NAME"): String => Option<String>, as_text;
     List("NAME"): String => Vec<String>, as_text, {
         fn adjust(flag: Arg) -> Arg {

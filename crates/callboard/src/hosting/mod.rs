@@ -44,7 +44,7 @@ pub enum ServeError {
     /// Anyone on the network could call the tools, and no one said that this is wanted.
     #[error(
         "{0} can be reached from other machines and nothing authenticates callers: listen on \
-         127.0.0.1, or pass --allow-anonymous"
+         127.0.0.1, set --auth-issuer or --api-keys, or pass --allow-anonymous"
     )]
     Anonymous(SocketAddr),
     /// The supervision tree failed beyond repair.

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use super::ServeError;
 use crate::isolation::{self, Isolation};
+use crate::runtime::caller::Caller;
 use crate::telemetry::logs;
 use crate::{Server, os};
 
@@ -68,7 +69,7 @@ impl Server {
         };
         if let Some(Ok(())) = opened {
             if let Some((input, output)) = stdio {
-                running.serve_lines(input, output);
+                running.serve_lines(input, output, Caller::Local);
             }
             tokio::select! {
                 () = running.stopping() => {}

@@ -8,9 +8,9 @@ use tokio::task::JoinSet;
 
 use super::ServeError;
 use super::start::Part;
+use crate::runtime::caller::Caller;
 use crate::runtime::{Phase, Runtime};
 use crate::transport::http::listener::Listener;
-use crate::transport::http::replay::Replays;
 use crate::transport::stdio::Connection;
 use crate::{HttpService, ServerHandle};
 
@@ -22,7 +22,7 @@ pub struct Running {
     pub(super) runtime: Arc<Runtime>,
     /// The outermost server comes first.
     pub(super) parts: Vec<Part>,
-    pub(super) replays: Arc<Replays>,
+
     pub(super) http: Option<(SocketAddr, Listener)>,
     pub(super) admin: Option<(SocketAddr, Listener)>,
     pub(super) stdio: Option<Connection>,
@@ -49,7 +49,7 @@ impl Running {
     /// Fails if that would serve anonymous callers beyond loopback unasked.
     pub fn service(&self, bound_to: SocketAddr) -> Result<HttpService, ServeError> {
         self.check_exposure(bound_to)?;
-        Ok(HttpService::new(&self.runtime, &self.replays, bound_to))
+        Ok(HttpService::new(&self.runtime, bound_to))
     }
 
     /// Waits until the server wants to be shut down, because its supervision tree has failed.
@@ -61,12 +61,16 @@ impl Running {
         &mut self,
         input: impl AsyncRead + Unpin + Send + 'static,
         output: impl AsyncWrite + Unpin + Send + 'static,
+        caller: Caller,
     ) {
-        self.stdio = Some(Connection::open(&self.runtime, input, output));
+        self.stdio = Some(Connection::open(&self.runtime, input, output, caller));
     }
 
     pub(super) fn check_exposure(&self, address: SocketAddr) -> Result<(), ServeError> {
-        if address.ip().to_canonical().is_loopback() || self.runtime.settings.allow_anonymous {
+        if address.ip().to_canonical().is_loopback()
+            || self.runtime.auth.is_some()
+            || self.runtime.settings.allow_anonymous
+        {
             return Ok(());
         }
         Err(ServeError::Anonymous(address))

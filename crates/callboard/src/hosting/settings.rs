@@ -94,6 +94,26 @@ settings! {
     allowed_host(&str): List = Vec::new();
     /// Also take requests from pages of this origin, given with its scheme.
     allowed_origin(&str): List = Vec::new();
+    /// The URL at which clients reach /mcp. Its host is allowed, and it is the audience of tokens.
+    public_url(&str): Url = None;
+    /// Demand a JWT from this OAuth issuer.
+    auth_issuer(&str): Url = None;
+    /// The URL or file of the issuer's keys. Unless set, they are found by discovery.
+    auth_jwks(&str): Url = None;
+    /// The audience of tokens, for an issuer that cannot make it the public URL.
+    auth_audience(&str): Name = None;
+    /// A scope that every request needs.
+    auth_scope(&str): List = Vec::new();
+    /// A scope that includes another, such as admin=write.
+    scope_implies(&str): List = Vec::new();
+    /// Also list what a caller lacks the scopes for, so that its client can ask for more.
+    list_forbidden(bool): Switch = false;
+    /// Take the bearer keys in this file, each on a line with its subject and any scopes.
+    api_keys(&str): File = None;
+    /// The most calls, and the most unfinished tasks, of one authenticated caller.
+    caller_concurrency(usize): Count = 512;
+    /// Refuse one authenticated caller's calls beyond this rate, such as 10/s.
+    caller_rate(Rate): Frequency = None;
     /// The deadline of a call whose handler sets none.
     timeout(Duration): Time = seconds(10 * 60);
     /// How long an async handler gets to clean up after its call is over.
@@ -122,11 +142,11 @@ settings! {
     shutdown_delay(Duration): Time = Duration::ZERO;
     /// How long calls get to finish on shutdown.
     drain_timeout(Duration): Time = seconds(25);
-    /// Where tasks are kept: sqlite://PATH or memory. Unless set, a SQLite file in the user's state
-    /// folder, made when it is first needed.
+    /// Where tasks and sessions are kept: sqlite://PATH, postgres://… or memory. Unless set, a
+    /// SQLite file in the user's state folder, made when it is first needed.
     store(&str): Url = None;
     /// A name for the servers that may run each other's tasks. Unless set, they are those with the
-    /// same program, arguments, folder and environment.
+    /// same program, arguments, folder and environment, or on PostgreSQL the same name.
     deployment(&str): Name = None;
     /// When a long tool gives a handle to a client that has no tasks.
     handle_after(Duration): Time = seconds(45);

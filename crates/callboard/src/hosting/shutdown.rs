@@ -83,8 +83,8 @@ impl Running {
         }
         let began = Instant::now();
         self.until_drained(|| {
-            // With the listener closed or the input ended, no answer to a question will come.
-            if began.elapsed() > crate::transport::LINGER {
+            // With the listener closed or the input ended, only a replica can pass on an answer.
+            if began.elapsed() > crate::transport::LINGER && !self.runtime.storage.is_shared() {
                 let calls = self.runtime.waiting_calls();
                 calls
                     .iter()
@@ -98,6 +98,7 @@ impl Running {
     async fn until_drained(&self, meanwhile: impl Fn()) {
         while !(self.runtime.gate.is_idle()
             && self.runtime.tasks.is_idle()
+            && !self.runtime.has_unsent_mail()
             && self.http.as_ref().is_none_or(|(_, it)| it.is_drained()))
         {
             meanwhile();
@@ -146,5 +147,6 @@ impl Runtime {
             .iter()
             .for_each(|session| self.end_session(session, Stop::ShuttingDown));
         self.sessions.awake.clear();
+        self.replays.clear();
     }
 }

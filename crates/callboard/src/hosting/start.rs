@@ -21,8 +21,8 @@ use crate::storage;
 use crate::tasks::scheduler;
 use crate::telemetry::admin::Admin;
 use crate::transport::http::listener::{self, Listener};
-use crate::transport::http::replay::Replays;
-use crate::{Server, ServerHandle, os};
+
+use crate::{Server, ServerHandle, auth, os, replicas};
 
 /// The port that OpenTelemetry's Prometheus exporters use.
 const ADMIN_PORT: u16 = 9464;
@@ -64,7 +64,7 @@ impl Server {
     /// Does all but run the lifespans, so that health checks answer while they do.
     pub(crate) async fn prepare(self, isolation: Isolation) -> Result<Running, ServeError> {
         self.settings.check().map_err(ServeError::Setting)?;
-        let runtime = Runtime::new(self.identity, self.settings, self.token_counter, isolation)?;
+        let runtime = Runtime::new(self.identity, self.settings, self.plugins, isolation)?;
         let mut running = Running::new(runtime.clone());
         register(&runtime, self.contents, None, &mut running.parts)?;
         router::start(&runtime).await.map_err(|error| ServeError::Failed(error.to_string()))?;
@@ -72,9 +72,10 @@ impl Server {
             watchdog::start(&runtime)?;
             running.background.spawn(scheduler::run(runtime.clone()));
             running.background.spawn(storage::purge(runtime.clone()));
+            running.background.spawn(auth::refresh(runtime.clone()));
         }
         running.background.spawn(tend_workers(running.handle()));
-        running.background.spawn(keep_house(runtime, running.replays.clone()));
+        running.background.spawn(keep_house(runtime));
         running.listen().await?;
         Ok(running)
     }
@@ -128,7 +129,7 @@ impl Running {
         Self {
             runtime,
             parts: Vec::new(),
-            replays: Arc::default(),
+
             http: None,
             admin: None,
             stdio: None,
@@ -150,6 +151,9 @@ impl Running {
 
     pub(crate) async fn open_state(&mut self) -> Result<(), ServeError> {
         self.runtime.storage.open().await?;
+        if self.runtime.storage.is_shared() {
+            self.background.spawn(replicas::join(self.runtime.clone()).await?);
+        }
         for part in &mut self.parts {
             for StateSource { kind, name, value } in part.stages.get_mut().states.drain(..) {
                 let value =
@@ -228,17 +232,18 @@ async fn tend_workers(server: ServerHandle) {
     }
 }
 
-async fn keep_house(runtime: Arc<Runtime>, replays: Arc<Replays>) {
+async fn keep_house(runtime: Arc<Runtime>) {
     let expire_every = (runtime.settings.session_idle / 2).min(EXPIRE_SESSIONS_EVERY);
     let mut since_expiry = Duration::ZERO;
     loop {
         tokio::time::sleep(UPKEEP_EVERY).await;
         runtime.metrics.series.upkeep();
-        replays.expire(&runtime);
+        runtime.replays.expire(&runtime);
         since_expiry += UPKEEP_EVERY;
         if since_expiry >= expire_every {
             since_expiry = Duration::ZERO;
             runtime.expire_sessions().await;
+            runtime.quotas.sweep(&runtime.settings, expire_every);
         }
     }
 }

@@ -58,7 +58,7 @@ struct Waiting {
 #[derive(Serialize, Deserialize)]
 enum RequestState {
     Resolving(BTreeMap<String, Resolved>),
-    Parked { instance: u64, call: u64, serial: u64 },
+    Parked { holder: String, call: u64, serial: u64 },
 }
 
 /// What a request with answers turns out to be.
@@ -66,6 +66,8 @@ pub(crate) enum Round {
     /// A call to start, which now holds the answers.
     Start,
     Resume(Resumption),
+    /// The call is parked on this replica.
+    Elsewhere(String),
 }
 
 pub(crate) struct Resumption {
@@ -85,15 +87,19 @@ impl Call {
             .map_err(|_| RpcError::invalid_params("`params.inputResponses` must be an object"))?;
         let state = params.request_state.map(|state| {
             let sealed = state.text().unwrap_or_default();
-            self.runtime.seal.open(&sealed, &self.binding())
+            self.runtime.seal().open(&sealed, &self.binding())
         });
         let resolved = match state.transpose()? {
             None => BTreeMap::new(),
             Some(RequestState::Resolving(resolved)) => resolved,
-            Some(RequestState::Parked { instance, call, serial }) => {
-                let here =
-                    self.runtime.waiting.get(&call).filter(|_| instance == self.runtime.instance);
-                let call = here.ok_or_else(parked_call_is_gone)?.clone();
+            // Only a replica has the key to open another process's state.
+            Some(RequestState::Parked { holder, .. })
+                if holder != self.runtime.storage.member() =>
+            {
+                return Ok(Round::Elsewhere(holder));
+            }
+            Some(RequestState::Parked { call, serial, .. }) => {
+                let call = self.runtime.waiting.get(&call).ok_or_else(parked_call_is_gone)?.clone();
                 return Ok(Round::Resume(Resumption { call, serial, answers }));
             }
         };
@@ -170,7 +176,7 @@ impl Call {
         asking.serial += 1;
         asking.parked = Some(asking.serial);
         let parked = RequestState::Parked {
-            instance: self.runtime.instance,
+            holder: self.runtime.storage.member().into(),
             call: self.id,
             serial: asking.serial,
         };
@@ -198,7 +204,7 @@ impl Call {
         state: &RequestState,
         lifetime: Duration,
     ) {
-        let sealed = self.runtime.seal.close(state, &self.binding(), lifetime);
+        let sealed = self.runtime.seal().close(state, &self.binding(), lifetime);
         let questions: BTreeMap<_, _> = questions.into_iter().collect();
         reply.result_of_type(&self.runtime, "input_required", None, |result| {
             result.value("inputRequests", &questions);
@@ -239,7 +245,7 @@ impl Resumption {
     }
 }
 
-fn parked_call_is_gone() -> RpcError {
+pub(crate) fn parked_call_is_gone() -> RpcError {
     RpcError::invalid_params(
         "The call that asked this is no longer waiting: it was already answered, timed out, or its \
          server stopped. It was not run again.",

@@ -25,6 +25,10 @@ impl Rate {
         Self { calls: NonZeroU32::new(calls).unwrap_or(NonZeroU32::MIN), period }
     }
 
+    pub(crate) fn period(self) -> Duration {
+        self.period
+    }
+
     pub(crate) fn quota(self) -> Quota {
         let quota = Quota::with_period(self.period / self.calls.get());
         quota.unwrap_or(Quota::per_second(NonZeroU32::MAX)).allow_burst(self.calls)
@@ -35,7 +39,7 @@ impl Rate {
 pub(crate) struct Gate {
     pub(crate) running: Places,
     pub(crate) queued: Places,
-    rate: Option<DefaultDirectRateLimiter>,
+    rate: Option<Limiter>,
 }
 
 pub(crate) struct Places {
@@ -45,7 +49,7 @@ pub(crate) struct Places {
 
 impl Gate {
     pub(crate) fn new(max_running: usize, max_queued: usize, rate: Option<Rate>) -> Self {
-        let rate = rate.map(|rate| DefaultDirectRateLimiter::direct(rate.quota()));
+        let rate = rate.map(Limiter::new);
         Self { running: Places::new(max_running), queued: Places::new(max_queued), rate }
     }
 
@@ -55,9 +59,20 @@ impl Gate {
     }
 
     fn check_rate(&self) -> Result<(), Refusal> {
-        let Some(rate) = &self.rate else { return Ok(()) };
-        let now = || governor::clock::Clock::now(rate.clock());
-        rate.check().map_err(|not_yet| Refusal::Rate(not_yet.wait_time_from(now())))
+        self.rate.as_ref().map_or(Ok(()), Limiter::check)
+    }
+}
+
+pub(crate) struct Limiter(DefaultDirectRateLimiter);
+
+impl Limiter {
+    pub(crate) fn new(rate: Rate) -> Self {
+        Self(DefaultDirectRateLimiter::direct(rate.quota()))
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Refusal> {
+        let now = || governor::clock::Clock::now(self.0.clock());
+        self.0.check().map_err(|not_yet| Refusal::Rate(not_yet.wait_time_from(now())))
     }
 }
 
@@ -148,6 +163,7 @@ impl Runtime {
         self.metrics.count_refusal(refusal);
         let (code, wait) = match refusal {
             Refusal::Rate(wait) => (RpcError::RATE_LIMITED, wait),
+            Refusal::CallerFull => (RpcError::RATE_LIMITED, Duration::from_secs(1)),
             _ => (RpcError::OVERLOADED, Duration::from_secs(1)),
         };
         let (reason, cause) = refusal.words();
@@ -170,10 +186,12 @@ pub(crate) enum Refusal {
     TasksFull,
     StoreBusy,
     StoreFailed,
+    CallerFull,
+    AuthUnavailable,
 }
 
 impl Refusal {
-    pub(crate) const ALL: [Self; 11] = [
+    pub(crate) const ALL: [Self; 13] = [
         Self::ServerFull,
         Self::HandlerFull,
         Self::Stuck,
@@ -185,6 +203,8 @@ impl Refusal {
         Self::TasksFull,
         Self::StoreBusy,
         Self::StoreFailed,
+        Self::CallerFull,
+        Self::AuthUnavailable,
     ];
 
     /// The metric's label and the client's message.
@@ -201,6 +221,8 @@ impl Refusal {
             Self::TasksFull => {
                 ("tasks_full", "The server is overloaded: its queue of tasks is full")
             }
+            Self::CallerFull => ("caller_full", "This caller has too much open at once"),
+            Self::AuthUnavailable => ("auth_unavailable", "Tokens cannot be checked for now"),
             Self::StoreBusy => ("store_busy", "The server's store is locked or out of reach"),
             Self::StoreFailed => (
                 "store_failed",

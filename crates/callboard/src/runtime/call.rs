@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedSemaphorePermit, oneshot};
 
 use super::budget::Charge;
+use super::caller::Caller;
 use super::ending::Stop;
 use super::entry::Entry;
 use super::latch::Latch;
@@ -49,6 +50,7 @@ pub(crate) struct Call {
 /// What the client sent.
 pub(crate) struct Input {
     pub(crate) revision: Revision,
+    pub(crate) caller: Caller,
     pub(crate) purpose: Purpose,
     /// The request, which is parsed again for what few calls need.
     pub(crate) message: Box<str>,
@@ -95,6 +97,7 @@ pub(crate) struct CallState {
     /// The furthest that was reported.
     pub(crate) progress: Option<Progress>,
     pub(crate) permit: Option<OwnedSemaphorePermit>,
+    pub(super) callers_permit: Option<OwnedSemaphorePermit>,
     threads: usize,
     /// Whether the Execution actor is gone, so that any thread still running is stuck.
     is_closed: bool,
@@ -222,6 +225,7 @@ impl Call {
         }
         let mut state = self.state.lock();
         state.is_closed = true;
+        state.callers_permit = None;
         state.asking = None;
         if state.threads == 0 {
             state.permit = None;

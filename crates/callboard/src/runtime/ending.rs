@@ -1,7 +1,7 @@
 //! How a call ends: counted once, answered once.
 
 use callboard_protocol::{
-    ObjectWriter, PromptMessage, ResourceContents, RpcError, ToolResult, excerpt,
+    CacheScope, ObjectWriter, PromptMessage, ResourceContents, RpcError, ToolResult, excerpt,
 };
 use humantime::format_duration;
 use serde::{Deserialize, Serialize};
@@ -151,7 +151,9 @@ impl Call {
                 }
                 (Outcome::Denied, RpcError::INVALID_PARAMS, Some(error.message))
             }
-            Failure::Protocol(error) if error.code == RpcError::OVERLOADED => {
+            Failure::Protocol(error)
+                if matches!(error.code, RpcError::OVERLOADED | RpcError::RATE_LIMITED) =>
+            {
                 return (Outcome::Overloaded, Answer::Error(error));
             }
             Failure::Protocol(error) => return (Outcome::ToolError, Answer::Error(error)),
@@ -205,7 +207,11 @@ impl Call {
                 // What a person answered is not the same for the next reader.
                 let was_asked = self.state.lock().asking.is_some();
                 let resource = self.entry.resource().filter(|_| !was_asked);
-                resource.map(|resource| resource.cache).unwrap_or_default().write(revision, result);
+                let mut cache = resource.map(|resource| resource.cache).unwrap_or_default();
+                if !self.entry.scopes.is_empty() {
+                    cache.scope = CacheScope::Private;
+                }
+                cache.write(revision, result);
             }),
             Output::Prompt(messages) => reply.result(runtime, |result| {
                 if let Body::Prompt(prompt) = &self.entry.body {

@@ -33,6 +33,7 @@ pub(crate) struct Entry {
     pub(crate) gate: Gate,
     pub(crate) timeout: Duration,
     pub(crate) requires: Vec<Capability>,
+    pub(crate) scopes: Vec<String>,
     pub(crate) rules: Arc<Rules>,
     pub(crate) conversion: Conversion,
     /// By the name of the argument.
@@ -89,6 +90,7 @@ impl Entry {
             gate: Gate::new(settings.most_for_one_handler(), settings.max_queue / 8, None),
             timeout: Duration::MAX,
             requires: Vec::new(),
+            scopes: Vec::new(),
             rules: Arc::default(),
             conversion: Conversion::Strict,
             completers: Vec::new(),

@@ -20,6 +20,7 @@ use super::outbox::Stoppable;
 use super::reply::Reply;
 use super::session_actor::Busy;
 use super::{Phase, spawn_child, watchdog};
+use crate::auth::quotas::Quota;
 use crate::output;
 use crate::tasks::submit::submit;
 use crate::telemetry::metrics::{ActorKind, Outcome};
@@ -32,15 +33,20 @@ const SLOW_AFTER: Duration = Duration::from_secs(1);
 /// Admits a call and starts its actor, or refuses it.
 pub(crate) fn launch(call: Arc<Call>, mut reply: Reply) {
     let (runtime, tool) = (&call.runtime, call.entry.tool());
-    let admission = match Admission::request(runtime, &call.entry) {
-        Ok(admission) => admission,
+    // The caller's own limits come first, so that what it is refused costs the others nothing.
+    let callers = runtime.quota_of(call.caller(), Quota::admit_call).transpose();
+    let admitted = callers.and_then(|it| Ok((it, Admission::request(runtime, &call.entry)?)));
+    let (callers_permit, admission) = match admitted {
+        Ok(admitted) => admitted,
         Err(refusal) => {
             tool.inspect(|tool| tool.metrics.count(Outcome::Overloaded));
             return reply.error(&runtime.refuse(refusal));
         }
     };
     reply.allow_cancel(Arc::downgrade(&call) as _);
-    call.state.lock().reply = Some(reply);
+    let mut state = call.state.lock();
+    (state.reply, state.callers_permit) = (Some(reply), callers_permit);
+    drop(state);
     start(call, admission);
 }
 

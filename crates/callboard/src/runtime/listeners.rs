@@ -1,12 +1,14 @@
 //! Who wants to hear of which change, in either era.
 
 use std::collections::HashMap;
-use std::hash::{BuildHasher, RandomState};
+
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 
 use callboard_protocol::{ObjectWriter, RequestId, outgoing};
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use super::admission::Refusal;
 use super::next_id;
@@ -21,17 +23,22 @@ const MOST: usize = 1_000_000;
 
 pub(crate) const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) enum Topic {
     Tools,
     Prompts,
     Resources,
-    /// A keyed hash of the URI, so that a subscription is small whatever the client sent.
+    /// A hash of the URI, so that a subscription is small whatever the client sent.
     Resource(u64),
 }
 
 impl Topic {
     pub(crate) const LISTS: [Self; 3] = [Self::Tools, Self::Prompts, Self::Resources];
+
+    pub(crate) fn of(uri: &str) -> Self {
+        let hash = Sha256::digest(uri);
+        Self::Resource(u64::from_le_bytes(std::array::from_fn(|index| hash[index])))
+    }
 
     fn method(self) -> &'static str {
         match self {
@@ -53,16 +60,12 @@ pub(crate) enum Listener {
 pub(crate) struct Listeners {
     by_topic: Registry<Topic, HashMap<u64, Arc<Listener>>>,
     count: AtomicUsize,
-    hasher: RandomState,
+
     /// The open `subscriptions/listen` requests.
     pub(crate) requests: Registry<u64, Arc<dyn Stoppable>>,
 }
 
 impl Listeners {
-    pub(crate) fn topic_of(&self, uri: &str) -> Topic {
-        Topic::Resource(self.hasher.hash_one(uri))
-    }
-
     pub(crate) fn subscribe(
         self: &Arc<Self>,
         topic: Topic,
@@ -81,7 +84,7 @@ impl Listeners {
     }
 
     pub(crate) fn resource_updated(&self, uri: &str) {
-        self.publish(self.topic_of(uri), |params| params.value("uri", uri));
+        self.publish(Topic::of(uri), |params| params.value("uri", uri));
     }
 
     fn publish(&self, topic: Topic, params: impl Fn(&mut ObjectWriter<'_>)) {

@@ -42,15 +42,20 @@ use futures_util::FutureExt;
 use ractor::{Actor, ActorCell, ActorRef};
 
 use crate::ServeError;
+use crate::auth::Auth;
+use crate::auth::quotas::Quotas;
+use crate::authoring::server::Plugins;
 use crate::hosting::settings::Settings;
 use crate::isolation::Isolation;
 use crate::output::Outputs;
 use crate::questions::seal::Seal;
+use crate::replicas::Replicas;
 use crate::storage::Storage;
 use crate::tasks::Tasks;
 use crate::telemetry::console::Failures;
 use crate::telemetry::metrics::Metrics;
-use crate::telemetry::tokens::{TokenCounter, Tokens};
+use crate::telemetry::tokens::Tokens;
+use crate::transport::http::replay::Replays;
 use admission::Gate;
 use call::Call;
 use catalog::Catalog;
@@ -79,7 +84,12 @@ pub(crate) struct Runtime {
     pub(crate) isolation: Isolation,
     /// The calls that did not finish in one poll, by id. The others are never seen waiting.
     pub(crate) waiting: Registry<u64, Arc<Call>>,
-    pub(crate) seal: Seal,
+    /// Replicas set it from their store. Any other server makes its own.
+    pub(crate) seal: OnceLock<Seal>,
+    pub(crate) auth: Option<Auth>,
+    pub(crate) quotas: Quotas,
+    pub(crate) replicas: Replicas,
+    pub(crate) replays: Arc<Replays>,
     pub(crate) storage: Storage,
     pub(crate) tasks: Tasks,
     /// The handler of the `tasks/*` methods.
@@ -89,8 +99,6 @@ pub(crate) struct Runtime {
     pub(crate) outputs: Outputs,
     pub(crate) failures: Failures,
     pub(crate) started: SystemTime,
-    /// Tells this process's call ids from those of another, or of an earlier run.
-    pub(crate) instance: u64,
     phase: Latch,
     router: OnceLock<ActorCell>,
     failure: OnceLock<String>,
@@ -122,7 +130,7 @@ impl Runtime {
     pub(crate) fn new(
         identity: Identity,
         settings: Settings,
-        counter: Option<Box<dyn TokenCounter>>,
+        plugins: Plugins,
         isolation: Isolation,
     ) -> Result<Arc<Self>, ServeError> {
         let (metrics, is_worker) = (Metrics::new(), isolation.is_worker());
@@ -140,13 +148,20 @@ impl Runtime {
             groups: Registry::default(),
             isolation,
             waiting: Registry::default(),
-            seal: Seal::new(random()),
-            tokens: Tokens::new(counter.filter(|_| !is_worker), &metrics)?,
+            seal: OnceLock::new(),
+            auth: match is_worker {
+                true => None,
+                false => Auth::new(&settings, plugins.verifier).map_err(ServeError::Setting)?,
+            },
+            quotas: Quotas::default(),
+            replicas: Replicas::default(),
+            replays: Arc::default(),
+            tokens: Tokens::new(plugins.token_counter.filter(|_| !is_worker), &metrics)?,
             outputs: Outputs::default(),
             failures: Failures::default(),
             started: SystemTime::now(),
             metrics,
-            instance: u64::from_ne_bytes(random()),
+
             settings,
             phase: Latch::default(),
             router: OnceLock::new(),
@@ -156,6 +171,10 @@ impl Runtime {
 
     pub(crate) fn router(&self) -> &ActorCell {
         self.router.get().expect("the router starts before anything is served")
+    }
+
+    pub(crate) fn seal(&self) -> &Seal {
+        self.seal.get_or_init(|| Seal::new(random()))
     }
 
     pub(crate) fn kill_router(&self) {

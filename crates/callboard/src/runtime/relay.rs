@@ -65,6 +65,7 @@ impl Brief {
         let message = std::mem::take(&mut self.arguments);
         Input {
             revision: self.revision,
+            caller: self.caller.clone(),
             purpose,
             arguments: Arguments::InMessage(0..message.len()),
             message,
@@ -81,7 +82,7 @@ impl Call {
             capabilities: self.capabilities(),
             client: self.client_info(),
             meta: self.whole_meta(),
-            caller: self.caller(),
+            caller: self.caller().clone(),
             resolved: self.resolved_answers(),
             attempt: self.attempt().cloned(),
             trace: self.trace.carrier(),

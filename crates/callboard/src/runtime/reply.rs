@@ -6,6 +6,7 @@ use callboard_protocol::outgoing::{self, ResultFrame};
 use callboard_protocol::{JsonObject, LogLevel, ObjectWriter, RequestId, Revision, RpcError};
 use parking_lot::Mutex;
 
+use super::caller::Caller;
 use super::outbox::{Outbox, Span, Stoppable};
 use super::session::Session;
 use super::{Runtime, budget};
@@ -17,11 +18,12 @@ pub(crate) struct Exchange {
     pub(crate) outbox: Arc<Outbox>,
     pub(crate) session: Option<Arc<Session>>,
     pub(crate) batch: Option<Arc<Batch>>,
+    pub(crate) caller: Caller,
 }
 
 impl Exchange {
-    pub(crate) fn new(outbox: Arc<Outbox>, session: Option<Arc<Session>>) -> Self {
-        Self { outbox, session, batch: None }
+    pub(crate) fn new(outbox: Arc<Outbox>, session: Option<Arc<Session>>, caller: Caller) -> Self {
+        Self { outbox, session, batch: None, caller }
     }
 
     pub(crate) fn respond_error(&self, id: Option<&RequestId>, error: &RpcError) {
@@ -145,6 +147,12 @@ impl Reply {
     pub(crate) fn error(mut self, error: &RpcError) {
         self.settle(Ended::Error(error.code));
         self.exchange.respond_error(Some(&self.id), error);
+    }
+
+    /// Sends a response that another replica wrote.
+    pub(crate) fn pass_on(mut self, response: Vec<u8>, error: Option<i32>) {
+        self.settle(error.map_or(Ended::Well, Ended::Error));
+        self.exchange.respond(response, error);
     }
 
     /// Sends no response, as is right for a request that the client cancelled.

@@ -6,15 +6,18 @@ use std::time::Instant;
 
 use callboard_protocol::{ClientCapabilities, LogLevel, RequestId, Revision};
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tokio::sync::oneshot;
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use super::admission::Refusal;
+use super::caller::Caller;
 use super::ending::Stop;
 use super::listeners::{Listener, Subscription, Topic};
 use super::outbox::{self, Outbox, Stoppable};
 use super::session_actor::Activity;
-use super::{Runtime, listeners};
+use super::{Runtime, listeners, next_id, random};
+use crate::storage::sessions::Change;
 
 /// A host opens one. A few more allow for reconnecting before the old one is seen to be dead.
 const MOST_STREAMS: usize = 4;
@@ -24,6 +27,10 @@ pub(crate) struct Session {
     pub(crate) id: u128,
     pub(crate) transport: Transport,
     pub(crate) opened: Instant,
+    /// Unlike its id, this is no secret.
+    pub(crate) number: u64,
+    /// The key of an authenticated owner, and the place that the session takes of its quota.
+    owner: Option<Box<(String, OwnedSemaphorePermit)>>,
     pub(super) activity: Mutex<Activity>,
     state: Mutex<State>,
 }
@@ -37,7 +44,7 @@ pub(crate) enum Transport {
 }
 
 /// What a legacy client said in `initialize`.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Client {
     pub(crate) revision: Revision,
     pub(crate) capabilities: ClientCapabilities,
@@ -74,10 +81,42 @@ struct State {
 }
 
 impl Session {
-    pub(super) fn new(id: u128, transport: Transport) -> Arc<Self> {
+    pub(super) fn new(
+        id: u128,
+        transport: Transport,
+        owner: Option<(String, OwnedSemaphorePermit)>,
+    ) -> Arc<Self> {
         let opened = Instant::now();
         let activity = Mutex::new(Activity::new(opened));
-        Arc::new(Self { id, transport, opened, activity, state: Mutex::default() })
+        let (number, owner) = (next_id(), owner.map(Box::new));
+        Arc::new(Self { id, transport, opened, number, owner, activity, state: Mutex::default() })
+    }
+
+    /// The key of the caller that an HTTP session belongs to.
+    pub(crate) fn owner(&self) -> &str {
+        self.owner.as_ref().map_or(const { &Caller::Anonymous }.key(), |owner| &owner.0)
+    }
+
+    pub(crate) fn apply(
+        self: &Arc<Self>,
+        runtime: &Runtime,
+        change: Change,
+    ) -> Result<(), Refusal> {
+        match change {
+            Change::LogLevel(level) => self.set_log_level(level),
+            Change::Subscribe(topic) => self.subscribe(runtime, topic)?,
+            Change::Unsubscribe(topic) => {
+                let subscription = self.state.lock().subscriptions.remove(&topic);
+                drop(subscription);
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn resource_subscriptions(&self) -> Vec<u64> {
+        let hash =
+            |topic: &Topic| if let Topic::Resource(hash) = topic { Some(*hash) } else { None };
+        self.state.lock().subscriptions.keys().filter_map(hash).collect()
     }
 
     pub(crate) fn initialize(&self, client: Client) {
@@ -137,22 +176,23 @@ impl Session {
     }
 
     /// Cancels the request with this id, unless several have it: stopping the wrong one is worse
-    /// than letting the right one run.
-    pub(crate) fn cancel(&self, id: RequestId) {
+    /// than letting the right one run. Says whether any had it.
+    pub(crate) fn cancel(&self, id: RequestId) -> bool {
         let state = self.state.lock();
         let mut matches = state.requests.range((id.clone(), 0)..=(id, u64::MAX));
-        let (Some((_, only)), None) = (matches.next(), matches.next()) else { return };
-        let work = only.upgrade();
+        let Some((_, first)) = matches.next() else { return false };
+        let work = first.upgrade().filter(|_| matches.next().is_none());
         drop(state);
         work.inspect(|work| work.stop(Stop::Cancelled));
+        true
     }
 
     /// An id for a request to the client, and where its answer will arrive.
     pub(crate) fn expect_answer(&self) -> (RequestId, oneshot::Receiver<ClientAnswer>) {
         let (sender, answer) = oneshot::channel();
         let mut state = self.state.lock();
-        state.last_serial += 1;
-        let id = RequestId::Number(state.last_serial.into());
+        // Random, since other replicas and earlier runs of the server ask in this session too.
+        let id = RequestId::Number((u64::from_ne_bytes(random()) >> 12).into());
         if state.standing != Standing::Ended {
             state.questions.insert(id.clone(), sender);
         }
@@ -181,11 +221,6 @@ impl Session {
         }
         state.subscriptions.insert(topic, subscription);
         Ok(())
-    }
-
-    pub(crate) fn unsubscribe(&self, topic: Topic) {
-        let subscription = self.state.lock().subscriptions.remove(&topic);
-        drop(subscription);
     }
 
     /// Adds a stream for unsolicited messages. It inherits what deserted streams left unread.

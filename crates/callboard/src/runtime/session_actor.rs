@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, ActorStatus, SupervisionEvent};
 
-use super::ending::Stop;
 use super::router::{RestartBudget, failed_child};
 use super::session::{Session, Transport};
 use super::{Runtime, spawn_child};
@@ -14,6 +13,9 @@ use crate::telemetry::metrics::ActorKind;
 /// An actor takes 7 KiB and a record a few hundred bytes. Starting one again takes a microsecond
 /// or two, so there is no reason to wait long.
 const SLEEP_AFTER: Duration = Duration::from_millis(750);
+/// Also how long a replica that missed the news could go on serving a session that has ended.
+const LONGEST_RENEWAL: Duration = Duration::from_secs(10 * 60);
+const RETRY_RENEWAL_AFTER: Duration = Duration::from_secs(5);
 
 pub(super) struct Activity {
     actor: Option<ActorRef<CheckIdle>>,
@@ -21,13 +23,22 @@ pub(super) struct Activity {
     busy: usize,
     last_active: Instant,
     is_check_due: bool,
+    /// When its record in the store is next to be renewed, if it has one.
+    renew_at: Option<Instant>,
     restarts: RestartBudget,
 }
 
 impl Activity {
     pub(super) fn new(now: Instant) -> Self {
         let restarts = RestartBudget::default();
-        Self { actor: None, busy: 0, last_active: now, is_check_due: false, restarts }
+        Self {
+            actor: None,
+            busy: 0,
+            last_active: now,
+            is_check_due: false,
+            renew_at: None,
+            restarts,
+        }
     }
 
     fn wake(&mut self, session: &Arc<Session>, runtime: &Arc<Runtime>) {
@@ -59,6 +70,29 @@ impl Session {
         self.activity.lock().last_active = Instant::now();
     }
 
+    pub(crate) fn mark_stored(&self) {
+        self.activity.lock().renew_at = Some(self.opened);
+    }
+
+    pub(crate) fn is_stored(&self) -> bool {
+        self.activity.lock().renew_at.is_some()
+    }
+
+    /// Says whether the record is due, as of the last activity, and if so puts the next turn off.
+    pub(crate) fn take_turn_to_renew(&self, period: Duration) -> bool {
+        let mut activity = self.activity.lock();
+        let now = activity.last_active;
+        let is_due = activity.renew_at.is_some_and(|due| due <= now);
+        if is_due {
+            activity.renew_at = Some(now + period.min(LONGEST_RENEWAL));
+        }
+        is_due
+    }
+
+    pub(crate) fn renew_again_soon(&self) {
+        self.activity.lock().renew_at = Some(Instant::now() + RETRY_RENEWAL_AFTER);
+    }
+
     /// How long nothing has been open or asked.
     pub(crate) fn idle_time(&self) -> Duration {
         let activity = self.activity.lock();
@@ -75,7 +109,7 @@ impl Session {
                 return runtime.fail("the Session actor keeps failing".into());
             }
             tracing::error!("ending a session whose actor keeps failing");
-            return runtime.end_session(self, Stop::SessionEnded);
+            return runtime.drop_session(self);
         }
         tracing::warn!("restarting a Session actor");
         runtime.metrics.count_restart(ActorKind::Session);

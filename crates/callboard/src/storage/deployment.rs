@@ -21,10 +21,12 @@ const INCIDENTAL: &str = "CALLBOARD_* OTEL_* RUST_LOG RUST_BACKTRACE NO_COLOR \
     INVOCATION_ID JOURNAL_STREAM SYSTEMD_EXEC_PID NOTIFY_SOCKET LISTEN_PID WATCHDOG_PID \
     MAINPID MANAGERPID MEMORY_PRESSURE_* HOSTNAME POD_NAME POD_IP KUBERNETES_*";
 
-pub(super) fn identify(server: &str, settings: &Settings) -> String {
+pub(super) fn identify(server: &str, settings: &Settings, is_shared: bool) -> String {
     let mut facts = vec![OsString::from(server)];
     match &settings.deployment {
         Some(name) => facts.push(name.into()),
+        // Replicas differ in much, and to point them at one database is to say that they are one.
+        None if is_shared => {}
         None => {
             facts.push(std::env::current_exe().unwrap_or_default().into());
             facts.push(std::env::current_dir().unwrap_or_default().into());

@@ -1,10 +1,11 @@
 //! The server's store: opening it, and this process's lease in it.
 
 mod deployment;
-pub(crate) mod mail;
+pub(crate) mod sessions;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant, SystemTime};
 
 use callboard_store::{Database, Identity, Store, StoreError};
@@ -24,10 +25,10 @@ const PURGE_EVERY: Duration = Duration::from_secs(5);
 const COMPLAIN_EVERY: Duration = Duration::from_secs(10);
 
 /// Where a store is.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Location {
+enum Location {
     Memory,
     File(PathBuf),
+    Postgres(String),
 }
 
 impl std::str::FromStr for Location {
@@ -44,7 +45,8 @@ impl std::str::FromStr for Location {
                 let path = in_home.map_or(path.into(), |(rest, home)| home.join(rest));
                 std::path::absolute(path).map(Self::File).map_err(|error| error.to_string())
             }
-            _ => Err("--store must be sqlite://PATH or memory".into()),
+            ("postgres" | "postgresql", _) => Ok(Self::Postgres(format!("postgres://{rest}"))),
+            _ => Err("--store must be sqlite://PATH, postgres://… or memory".into()),
         }
     }
 }
@@ -53,9 +55,16 @@ pub(crate) struct Storage {
     /// An error if there is nowhere to store anything.
     store: Result<Store, StoreError>,
     is_configured: bool,
+    is_shared: bool,
+    /// Whether what is stored outlives the process.
+    is_durable: bool,
+    /// Whether a session has been looked for or stored, so that there may be some to purge.
+    has_sessions: AtomicBool,
+    member: String,
     /// By the wall clock, since the lease runs out while a laptop sleeps.
     renewed: Mutex<SystemTime>,
-    complained: Mutex<Option<Instant>>,
+    /// When a failure was last logged, and when there last was one.
+    complained: Mutex<Option<(Instant, Instant)>>,
 }
 
 impl Storage {
@@ -63,18 +72,25 @@ impl Storage {
     pub(crate) fn new(server: &str, settings: &Settings) -> Result<Self, ServeError> {
         let location = settings.store.as_deref().map(str::parse).transpose();
         let location = location.map_err(ServeError::Setting)?;
+        let is_shared = matches!(location, Some(Location::Postgres(_)));
+        let is_durable = !matches!(location, Some(Location::Memory));
+        let member = random_id();
         let who = Identity {
             server: server.into(),
-            deployment: deployment::identify(server, settings),
-            member: random_id(),
+            deployment: deployment::identify(server, settings, is_shared),
+            member: member.clone(),
         };
         let is_configured = location.is_some();
         let store = (location.map_or_else(|| default_location(server), Ok))
             .and_then(connect)
             .map(|database| Store::new(database, who));
         Ok(Self {
+            is_durable: is_durable && store.is_ok(),
             store,
             is_configured,
+            is_shared,
+            has_sessions: false.into(),
+            member,
             renewed: SystemTime::UNIX_EPOCH.into(),
             complained: Mutex::default(),
         })
@@ -111,12 +127,29 @@ impl Storage {
     }
 
     /// Logs a failure, but not each of a flood.
-    pub(crate) fn complain(&self, cause: &StoreError) {
-        let mut last = self.complained.lock();
-        if last.is_none_or(|last| last.elapsed() > COMPLAIN_EVERY) {
-            *last = Some(Instant::now());
+    pub(crate) fn complain(&self, cause: &dyn std::fmt::Display) {
+        let (now, mut times) = (Instant::now(), self.complained.lock());
+        let logged =
+            times.map(|(logged, _)| logged).filter(|logged| logged.elapsed() < COMPLAIN_EVERY);
+        *times = Some((logged.unwrap_or(now), now));
+        if logged.is_none() {
             tracing::error!(%cause, "the store is unavailable");
         }
+    }
+
+    /// Whether nothing has failed lately.
+    pub(crate) fn is_up(&self) -> bool {
+        self.complained.lock().is_none_or(|(_, failed)| failed.elapsed() > LEASE)
+    }
+
+    /// Whether replicas on other machines act as one server through it.
+    pub(crate) fn is_shared(&self) -> bool {
+        self.is_shared
+    }
+
+    /// This process's name among all that ever use the store.
+    pub(crate) fn member(&self) -> &str {
+        &self.member
     }
 
     pub(crate) async fn close(&self) {
@@ -133,7 +166,10 @@ pub(crate) async fn purge(runtime: Arc<Runtime>) {
     let Ok(store) = runtime.storage.store() else { return };
     loop {
         tokio::time::sleep(PURGE_EVERY).await;
-        let is_used = runtime.tasks.are_offered() || runtime.outputs.are_offered();
+        let is_used = runtime.storage.is_shared
+            || runtime.storage.has_sessions.load(Relaxed)
+            || runtime.tasks.are_offered()
+            || runtime.outputs.are_offered();
         while is_used && matches!(store.purge().await, Ok(true)) {}
     }
 }
@@ -175,9 +211,18 @@ fn connect(location: Location) -> Result<Arc<dyn Database>, StoreError> {
         Location::Memory => Ok(Arc::new(callboard_store::Sqlite::memory())),
         #[cfg(feature = "sqlite")]
         Location::File(path) => Ok(Arc::new(callboard_store::Sqlite::file(path))),
+        #[cfg(feature = "postgres")]
+        Location::Postgres(url) => Ok(Arc::new(callboard_store::Postgres::new(&url)?)),
+        #[cfg(not(feature = "postgres"))]
+        Location::Postgres(_url) => Err(missing("postgres")),
         #[cfg(not(feature = "sqlite"))]
-        Location::Memory | Location::File(_) => Err(StoreError::Failed(
-            "this server was built without callboard's `sqlite` feature".into(),
-        )),
+        Location::Memory => Err(missing("sqlite")),
+        #[cfg(not(feature = "sqlite"))]
+        Location::File(_path) => Err(missing("sqlite")),
     }
+}
+
+#[cfg(not(all(feature = "sqlite", feature = "postgres")))]
+fn missing(feature: &str) -> StoreError {
+    StoreError::Failed(format!("this server was built without callboard's `{feature}` feature"))
 }

@@ -109,6 +109,7 @@ pub(super) fn start(runtime: &Arc<Runtime>, entry: &Arc<Entry>, seats: Seats, st
     let earlier = runtime.tasks.attempts.insert(stored.id, Some(attempt.clone()));
     earlier.flatten().inspect(|earlier| earlier.abandon());
 
+    let share = runtime.quota_of(call.caller(), |quota| quota.tasks.clone());
     let span = call.trace.span_of_task(&entry.name, stored.attempts);
     let permits = Permits { handler: seats.0, server: None, waited };
     execution::start(call, Admission::Running(permits));
@@ -119,7 +120,7 @@ pub(super) fn start(runtime: &Arc<Runtime>, entry: &Arc<Entry>, seats: Seats, st
         let is_this =
             |_: &_, known: &Option<_>| known.as_ref().is_some_and(|it| Arc::ptr_eq(it, &attempt));
         tasks.attempts.remove_if(&attempt.lease.task, is_this);
-        drop((seats.1, span));
+        drop((seats.1, span, share));
         tasks.wake.notify_one();
     });
 }
@@ -199,8 +200,9 @@ impl Attempt {
                 self.stop(Stop::Stalled);
                 continue;
             }
-            // Once the listener has closed, no answer to a question will come.
-            let yields = !is_stopped && (policy.is_resumable || is_asking);
+            // Once the listener has closed, only a replica can pass on an answer.
+            let is_stranded = is_asking && !self.runtime.storage.is_shared();
+            let yields = !is_stopped && (policy.is_resumable || is_stranded);
             tokio::select! {
                 () = self.changed.notified() => {}
                 () = at(stall_at) => {}

@@ -59,7 +59,7 @@ async fn wait(context: Context, handle: Handle) -> Result<ToolResult, HandlerErr
 async fn cancel(context: Context, handle: Handle) -> Result<&'static str, HandlerError> {
     let (runtime, caller) = (&context.call.runtime, context.call.caller());
     let cancelled = async {
-        let task = runtime.find_task(handle.task_id.trim(), &caller).await?;
+        let task = runtime.find_task(handle.task_id.trim(), caller).await?;
         runtime.cancel_task(&task.stored.id).await.map_err(|cause| runtime.store_failed(&cause))
     };
     Ok(match cancelled.await.map_err(HandlerError::protocol).map_err(for_the_model)? {

@@ -84,14 +84,14 @@ impl Method {
 }
 
 async fn get(call: &Call, id: &str) -> Result<Output, RpcError> {
-    let mut task = Arc::unwrap_or_clone(call.runtime.find_task(id, &call.caller()).await?);
+    let mut task = Arc::unwrap_or_clone(call.runtime.find_task(id, call.caller()).await?);
     call.runtime.tasks.attempt(id).inspect(|attempt| attempt.freshen(&mut task));
     Ok(Output::members("complete", |result| task.write_in_full(call.input.revision, result)))
 }
 
 async fn cancel(call: &Call, id: &str) -> Result<Output, RpcError> {
     let (runtime, revision) = (&call.runtime, call.input.revision);
-    let task = runtime.find_task(id, &call.caller()).await?;
+    let task = runtime.find_task(id, call.caller()).await?;
     match runtime
         .cancel_task(&task.stored.id)
         .await
@@ -106,7 +106,7 @@ async fn cancel(call: &Call, id: &str) -> Result<Output, RpcError> {
 }
 
 async fn update(call: &Call, id: &str, given: &JsonObject) -> Result<Output, RpcError> {
-    let task = call.runtime.find_task(id, &call.caller()).await?;
+    let task = call.runtime.find_task(id, call.caller()).await?;
     let mut answers = Answers::new();
     // Whatever is under a key that is stale or unknown is passed over unread.
     for (key, answer) in given.iter().filter(|(key, _)| task.status.questions.contains_key(*key)) {

@@ -26,11 +26,11 @@ use callboard_store::StoreError;
 use serde_json::Value;
 use tokio::sync::Notify;
 
+use crate::replicas::Letter;
 use crate::runtime::admission::{Places, Refusal};
 use crate::runtime::caller::Caller;
 use crate::runtime::latch::Latch;
 use crate::runtime::{Registry, Runtime};
-use crate::storage::mail::Letter;
 use crate::telemetry::metrics::TaskMetrics;
 use attempt::Attempt;
 pub(crate) use context::AttemptBrief;
@@ -127,12 +127,16 @@ impl Runtime {
         Ok(Some(self.note_finished(stored.into())))
     }
 
-    async fn answer_task(self: &Arc<Self>, task: &Task, answers: Answers) -> Result<(), RpcError> {
+    async fn answer_task(&self, task: &Task, answers: Answers) -> Result<(), RpcError> {
         let Some(owner) = task.stored.owner.as_deref().filter(|_| !answers.is_empty()) else {
             return Ok(());
         };
+        if let Some(attempt) = self.tasks.attempt(&task.stored.id) {
+            attempt.answer(answers).await;
+            return Ok(());
+        }
         let letter = Letter::TaskAnswers { task: task.stored.id.clone(), answers };
-        self.mail(owner, letter).await.map(drop).map_err(|cause| self.store_failed(&cause))
+        self.mail(owner, &letter).await.map(drop).map_err(|cause| self.store_failed(&cause))
     }
 
     /// Counts a task that this process has ended, and tells those who watch it.

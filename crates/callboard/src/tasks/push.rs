@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 
 use super::task::Task;
 use super::watch::{Watch, Watcher};
+use crate::replicas::Letter;
 use crate::runtime::Runtime;
 use crate::runtime::call::Call;
 use crate::runtime::caller::Caller;
@@ -20,6 +21,7 @@ use crate::runtime::session::Session;
 /// To the 2025-11-25 session that made the task.
 pub(super) struct StatusPusher {
     session: Weak<Session>,
+    runtime: Weak<Runtime>,
     task: String,
     progress_token: Option<RequestId>,
     last_progress: Mutex<f64>,
@@ -29,6 +31,7 @@ impl StatusPusher {
     pub(super) fn to_client_of(call: &Call, task: &str) -> Option<Arc<dyn Watcher>> {
         Some(Arc::new(Self {
             session: Arc::downgrade(call.legacy_session()?),
+            runtime: Arc::downgrade(&call.runtime),
             task: task.into(),
             progress_token: call.state.lock().reply.as_ref()?.progress_token.clone(),
             last_progress: Mutex::new(f64::NEG_INFINITY),
@@ -52,7 +55,17 @@ impl Watcher for StatusPusher {
         if let Some(progress) = &task.status.progress {
             self.hear(&Notice::Progress(progress.clone()));
         }
-        self.send("notifications/tasks/status", |params| task.write(Revision::LEGACY, params));
+        let Some((session, runtime)) = self.session.upgrade().zip(self.runtime.upgrade()) else {
+            return;
+        };
+        let write = |params: &mut ObjectWriter<'_>| task.write(Revision::LEGACY, params);
+        let message = outgoing::notification("notifications/tasks/status", write);
+        match session.stream() {
+            Some(stream) => drop(stream.send_lossy(message)),
+            None => runtime.announce(|| {
+                Letter::ToClient(session.id, String::from_utf8_lossy(&message).into())
+            }),
+        }
     }
 
     fn hear(&self, notice: &Notice) {

@@ -18,6 +18,7 @@ pub(super) struct Queue {
 struct Counts {
     all: usize,
     by_tool: HashMap<String, usize>,
+    by_caller: HashMap<String, usize>,
 }
 
 /// The most queued tasks.
@@ -27,8 +28,9 @@ pub(super) struct Limits {
 }
 
 impl Counts {
-    fn change(&mut self, tool: &str, by: isize) {
-        for count in [&mut self.all, self.by_tool.entry(tool.into()).or_default()] {
+    fn change(&mut self, tool: &str, caller: &str, by: isize) {
+        let of_tool = self.by_tool.entry(tool.into()).or_default();
+        for count in [&mut self.all, of_tool, self.by_caller.entry(caller.into()).or_default()] {
             *count = count.saturating_add_signed(by);
         }
     }
@@ -52,19 +54,25 @@ impl Queue {
             if counts.all >= most.all || counts.of_tool(&task.tool) >= most.for_tool {
                 return Ok(None);
             }
-            counts.change(&task.tool, 1);
+            counts.change(&task.tool, &task.caller, 1);
         }
         store.create(task).await.map(Some)
     }
 
+    pub(super) fn of_caller(&self, caller: &str) -> usize {
+        self.counts.lock().by_caller.get(caller).copied().unwrap_or(0)
+    }
+
     pub(super) fn note_claimed(&self, task: &StoredTask) {
-        self.counts.lock().change(&task.tool, -1);
+        self.counts.lock().change(&task.tool, &task.caller, -1);
     }
 
     pub(super) async fn census(&self, store: &Store) -> Result<Vec<Queued>, StoreError> {
         let _turn = self.turn.write().await;
         let (groups, mut counts) = (store.queued().await?, Counts::default());
-        groups.iter().for_each(|group| counts.change(&group.tool, group.count as isize));
+        groups
+            .iter()
+            .for_each(|group| counts.change(&group.tool, &group.caller, group.count as isize));
         *self.counts.lock() = counts;
         Ok(groups)
     }

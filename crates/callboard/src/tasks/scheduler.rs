@@ -103,7 +103,8 @@ impl Scheduler<'_> {
         try_join_all(strays.map(|task| self.recover(task)))
             .await
             .inspect_err(|_| tasks.note_unsure())?;
-        if running.iter().any(|attempt| attempt.is_asking()) {
+        // A replica collects its mail all the time.
+        if !self.runtime.storage.is_shared() && running.iter().any(|attempt| attempt.is_asking()) {
             self.runtime.collect_mail().await?;
         }
         Ok(())

@@ -130,6 +130,15 @@ impl Drop for Unannounced {
 async fn commit(call: &Arc<Call>, form: Form) -> Result<Submitted, RpcError> {
     let (runtime, tasks) = (&call.runtime, &call.runtime.tasks);
     let policy = call.entry.task().ok_or_else(|| RpcError::internal("This is not a task tool"))?;
+    // Held until the task counts as running or queued, so that a burst cannot slip past.
+    let share =
+        runtime.quota_of(call.caller(), |quota| (quota.running_tasks(), quota.tasks.clone()));
+    let is_full = |(running, _): &(usize, _)| {
+        running + tasks.queue.of_caller(call.caller().key()) >= runtime.settings.caller_concurrency
+    };
+    if share.as_ref().is_some_and(is_full) {
+        return Err(runtime.refuse(Refusal::CallerFull));
+    }
     let brief = call.brief(call.input.arguments());
     let seats = Seats::free(runtime, policy).filter(|_| may_start_now(runtime, policy));
     let ttl = runtime.settings.task_ttl;
@@ -189,6 +198,9 @@ async fn commit(call: &Arc<Call>, form: Form) -> Result<Submitted, RpcError> {
 }
 
 fn may_start_now(runtime: &Runtime, policy: &Policy) -> bool {
-    let would_be_handed_over = policy.is_resumable && runtime.has_reached(Phase::Draining);
-    !policy.has_backlog.load(SeqCst) && !would_be_handed_over
+    let is_for_another = match runtime.storage.is_shared() {
+        true => runtime.has_reached(Phase::Leaving),
+        false => policy.is_resumable && runtime.has_reached(Phase::Draining),
+    };
+    !policy.has_backlog.load(SeqCst) && !is_for_another
 }

@@ -53,7 +53,7 @@ impl Waiter {
     /// For a task of the call's own caller.
     pub(super) async fn find(call: &Arc<Call>, id: &str) -> Result<Self, HandlerError> {
         let task =
-            call.runtime.find_task(id, &call.caller()).await.map_err(HandlerError::protocol)?;
+            call.runtime.find_task(id, call.caller()).await.map_err(HandlerError::protocol)?;
         let waiter = Self::new(call, &task);
         if !task.is_over() {
             waiter.watch.catch_up().await.map_err(HandlerError::protocol)?;
@@ -70,15 +70,23 @@ impl Waiter {
     ) -> Result<Arc<Task>, HandlerError> {
         let runtime = &call.runtime;
         let mut time_up = std::pin::pin!(tokio::time::sleep(patience));
+        let mut leaving = std::pin::pin!(async {
+            runtime.reaches(Phase::Draining).await;
+            // Another replica may yet finish it while this one drains.
+            if runtime.storage.is_shared() {
+                tokio::time::sleep(runtime.settings.drain_timeout.mul_f32(0.8)).await;
+            }
+        });
+        let mut must_leave = false;
         let (mut asking, mut asked) =
             (FuturesUnordered::new(), HashMap::<String, AbortHandle>::new());
         loop {
             // Looked at first, since a run says how it ended before it leaves.
             let runs_here = runtime.tasks.attempts.contains_key(&self.latest.borrow().stored.id);
             let task = self.latest.borrow_and_update().clone();
-            let is_draining = runtime.has_reached(Phase::Draining);
+
             let is_here = runs_here && task.stored.owner.is_some();
-            if task.is_over() || is_draining && !is_here {
+            if task.is_over() || must_leave && !is_here {
                 return Ok(task);
             }
             let questions = &task.status.questions;
@@ -102,7 +110,7 @@ impl Waiter {
                 stop = call.stopped() => return Err(stop.into()),
                 () = changed => {}
                 Some(answered) = asking.next() => answered.unwrap_or(Ok(()))?,
-                () = runtime.reaches(Phase::Draining), if !is_draining => {}
+                () = &mut leaving, if !must_leave => must_leave = true,
                 () = &mut time_up, if asking.is_empty() => return Ok(task),
             }
         }

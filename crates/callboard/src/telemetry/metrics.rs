@@ -79,10 +79,12 @@ pub(crate) struct Metrics {
     restarts: ByKind,
     sessions: [Gauge; 3],
     refusals: Vec<(&'static str, Counter)>,
+    unauthorized: [(&'static str, Counter); 4],
     pub(crate) notices_dropped: Counter,
     pub(crate) stalled_clients: Counter,
     pub(crate) operations: Operations,
     pub(crate) loop_delay: Histogram,
+    pub(crate) sessions_durable: Gauge,
     session_durations: [Histogram; 3],
 }
 
@@ -114,6 +116,9 @@ impl Metrics {
         let by_kind = |name, help| {
             ActorKind::LABELS.map(|kind| series.counter(name, help, &[("kind", kind)]))
         };
+        let help = "0 while new HTTP sessions are kept in memory only.";
+        let sessions_durable = series.gauge("callboard_sessions_durable", help, &[]);
+        sessions_durable.set(1);
         let refusals = Refusal::ALL.map(|refusal| refusal.words().0).map(|reason| {
             let help = "Requests refused before any work began.";
             (reason, series.counter("callboard_refusals_total", help, &[("reason", reason)]))
@@ -133,6 +138,18 @@ impl Metrics {
                 )
             }),
             refusals: refusals.into(),
+            unauthorized: ["no_token", "invalid_request", "invalid_token", "insufficient_scope"]
+                .map(|reason| {
+                    let help = "Requests refused for their token.";
+                    (
+                        reason,
+                        series.counter(
+                            "callboard_auth_failures_total",
+                            help,
+                            &[("reason", reason)],
+                        ),
+                    )
+                }),
             notices_dropped: series.counter(
                 "callboard_notifications_dropped_total",
                 "Progress and log messages that a client was too slow for, or could not take.",
@@ -143,6 +160,7 @@ impl Metrics {
                 "Connections dropped because the client stopped sending or reading.",
                 &[],
             ),
+            sessions_durable,
             operations: Operations::new(&series),
             loop_delay: series.histogram(
                 "callboard_event_loop_delay_seconds",
@@ -237,6 +255,11 @@ impl Metrics {
 
     pub(crate) fn count_refusal(&self, refusal: Refusal) {
         let found = self.refusals.iter().find(|(reason, _)| *reason == refusal.words().0);
+        found.inspect(|(_, counter)| counter.increment(1));
+    }
+
+    pub(crate) fn count_unauthorized(&self, reason: &str) {
+        let found = self.unauthorized.iter().find(|(known, _)| *known == reason);
         found.inspect(|(_, counter)| counter.increment(1));
     }
 

@@ -59,7 +59,8 @@ impl Ended {
     fn place(self) -> usize {
         match self {
             // By the conventions, a client's mistakes are not the server's errors.
-            Self::Well | Self::Error(-32700 | -32602..=-32600 | -32022..=-32020 | -32002) => 0,
+            Self::Well
+            | Self::Error(-32700 | -32602..=-32600 | -32022..=-32020 | -32002 | -31004) => 0,
             Self::ToolError => 1,
             Self::Cancelled => 2,
             Self::Error(code) => {

@@ -56,6 +56,7 @@ impl Runtime {
             ("callboard_buffered_limit_bytes", "The most bytes held.", settings.max_buffered),
             ("callboard_sessions_limit", "The most sessions.", settings.max_sessions),
             ("callboard_child_processes", "Workers and children of calls.", self.groups.len()),
+            ("callboard_store_up", "0 while the store is failing.", self.storage.is_up().into()),
             ("callboard_ready", "Whether /readyz passes.", self.is_ready().into()),
         ];
         gauges.into_iter().for_each(|(name, help, value)| series.set(name, help, &[], value));

@@ -10,6 +10,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use crate::isolation::Isolation;
+use crate::runtime::caller::Caller;
 use crate::{ServeError, Server, ServerHandle};
 
 /// Turns a test that would hang into one that fails.
@@ -24,7 +25,7 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub(super) fn open(mut server: Server) -> Result<Self, ServeError> {
+    pub(super) fn open(mut server: Server, caller: Caller) -> Result<Self, ServeError> {
         server.settings.make_private();
         #[cfg(feature = "sqlite")]
         server.settings.store.get_or_insert_with(|| "memory".into());
@@ -34,7 +35,7 @@ impl Link {
         let (output, from_server) = mpsc::channel();
         let (report, started) = mpsc::channel();
         let thread = std::thread::spawn(move || {
-            event_loop.block_on(serve(server, input, output, report));
+            event_loop.block_on(serve(server, caller, input, output, report));
             event_loop.shutdown_background();
         });
         let server =
@@ -79,6 +80,7 @@ impl Drop for Link {
 
 async fn serve(
     server: Server,
+    caller: Caller,
     mut input: UnboundedReceiver<Vec<u8>>,
     output: mpsc::Sender<String>,
     report: mpsc::Sender<Result<ServerHandle, ServeError>>,
@@ -89,7 +91,7 @@ async fn serve(
     };
     let (mut to_server, server_input) = tokio::io::duplex(1 << 16);
     let (server_output, from_server) = tokio::io::duplex(1 << 16);
-    running.serve_lines(server_input, server_output);
+    running.serve_lines(server_input, server_output, caller);
     let _ = report.send(Ok(running.handle()));
     tokio::spawn(async move {
         let mut lines = BufReader::new(from_server).lines();

@@ -24,7 +24,8 @@ use callboard_protocol::{
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::{ServeError, Server, ServerHandle};
+use crate::runtime::caller::Caller;
+use crate::{Claims, ServeError, Server, ServerHandle};
 use link::Link;
 
 type Answerer = Box<dyn FnMut(&Value) -> Value>;
@@ -61,16 +62,27 @@ impl TestClient {
     /// If the server does not start.
     #[track_caller]
     pub fn with_revision(server: Server, revision: Revision) -> Self {
-        match Self::connect(server, revision) {
-            Ok(client) => client,
-            Err(error) => panic!("the server did not start: {error}"),
-        }
+        started(Self::connect(server, revision))
     }
 
     /// A client of any revision, or why the server did not start.
     pub fn connect(server: Server, revision: Revision) -> Result<Self, ServeError> {
+        Self::open(server, revision, Caller::Local)
+    }
+
+    /// A 2026-07-28 client that counts as having a token with these claims. Any other is the
+    /// local user, who has no claims and needs no scope.
+    ///
+    /// # Panics
+    /// If the server does not start.
+    #[track_caller]
+    pub fn with_claims(server: Server, claims: Claims) -> Self {
+        started(Self::open(server, Revision::MODERN, Caller::Known(claims.into())))
+    }
+
+    fn open(server: Server, revision: Revision, caller: Caller) -> Result<Self, ServeError> {
         Ok(Self {
-            link: Link::open(server)?,
+            link: Link::open(server, caller)?,
             revision,
             last_id: 0,
             initialized: None,
@@ -245,6 +257,14 @@ impl TestClient {
             Some(answer) => answer(&question["params"]),
             None => panic!("the server asked what this client did not declare: {question}"),
         }
+    }
+}
+
+#[track_caller]
+fn started(client: Result<TestClient, ServeError>) -> TestClient {
+    match client {
+        Ok(client) => client,
+        Err(error) => panic!("the server did not start: {error}"),
     }
 }
 

@@ -14,6 +14,7 @@ use super::{LINGER, too_large};
 use crate::dispatch;
 use crate::runtime::admission::Refusal;
 use crate::runtime::budget::Charge;
+use crate::runtime::caller::Caller;
 use crate::runtime::ending::Stop;
 use crate::runtime::outbox::{Outbox, Span, Taken};
 use crate::runtime::reply::Exchange;
@@ -41,9 +42,10 @@ impl Connection {
         runtime: &Arc<Runtime>,
         input: impl AsyncRead + Unpin + Send + 'static,
         output: impl AsyncWrite + Unpin + Send + 'static,
+        caller: Caller,
     ) -> Self {
-        let session = runtime.open_session(Transport::Stdio).ok();
-        let exchange = Exchange::new(Outbox::new(Span::Connection), session);
+        let session = runtime.open_session(Transport::Stdio, &caller).ok();
+        let exchange = Exchange::new(Outbox::new(Span::Connection), session, caller);
         let written = Arc::new(Notify::new());
         let reader = Reader {
             runtime: runtime.clone(),

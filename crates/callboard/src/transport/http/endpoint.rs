@@ -1,27 +1,35 @@
-//! What POST, GET and DELETE do at the MCP endpoint.
+//! A request's way into the MCP endpoint, and what POST does.
 
 use std::future::poll_fn;
 use std::sync::Arc;
 
 use callboard_protocol::era::Era;
-use callboard_protocol::headers::McpHeaders;
+
 use callboard_protocol::incoming::{Incoming, Message};
 use callboard_protocol::{Revision, RpcError};
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use http_body::Body;
 
-use super::Endpoint;
 use super::events::EventStream;
-use super::request::{Accepted, Headers, read_body};
+use super::request::{Accepted, Headers, normal_path, read_body};
 use super::response::{self, HttpBody, Rejection};
+use super::sessions::Named;
+use super::{Endpoint, access};
+use crate::auth::challenge::METADATA_PATH;
 use crate::dispatch;
 use crate::runtime::Phase;
 use crate::runtime::admission::Refusal;
-use crate::runtime::ending::Stop;
+use crate::runtime::caller::Caller;
+
 use crate::runtime::outbox::{Opening, Outbox, Span};
 use crate::runtime::reply::Exchange;
-use crate::runtime::session::{Session, Standing, Transport};
+use crate::runtime::session::{Session, Transport};
+
+enum Taken {
+    Posted(Posted),
+    Answered(Box<Response<HttpBody>>),
+}
 
 /// A POST that has been dispatched. Dropping it says that the client has gone.
 struct Posted {
@@ -48,29 +56,55 @@ impl Drop for Posted {
 
 impl Endpoint {
     pub(super) async fn serve<B: Body + Unpin>(&self, request: Request<B>) -> Response<HttpBody> {
+        let mut origin = None;
         // The request is gone before the wait, so that its connection's buffer can be reused.
-        let posted = {
-            let (head, body) = request.into_parts();
-            if !self.runtime.has_reached(Phase::Ready) {
-                Box::pin(self.runtime.reaches(Phase::Ready)).await;
-            }
-            let headers = Headers::of(&head);
-            if let Err(rejection) = self.screen(&head, &headers) {
-                return rejection.into_response();
-            }
-            if head.method != Method::POST {
-                return self.manage(&head, &headers).unwrap_or_else(Rejection::into_response);
-            }
-            read_body(&self.runtime, body).await.and_then(|body| self.post(&headers, &body))
-        };
-        match posted {
-            Ok(posted) => self.answer(posted).await,
+        let mut response = match self.take(request, &mut origin).await {
+            Ok(Taken::Posted(posted)) => self.answer(posted).await,
+            Ok(Taken::Answered(response)) => *response,
             Err(rejection) => rejection.into_response(),
+        };
+        if let Some(origin) = origin {
+            access::let_origin_read(&mut response, origin);
         }
+        response
+    }
+
+    /// Sets `origin` once that is known to be allowed.
+    async fn take<B: Body + Unpin>(
+        &self,
+        request: Request<B>,
+        origin: &mut Option<HeaderValue>,
+    ) -> Result<Taken, Rejection> {
+        let ((head, body), runtime) = (request.into_parts(), &self.runtime);
+        self.guard
+            .check(&head)
+            .map_err(|refusal| Rejection::new(StatusCode::FORBIDDEN, refusal))?;
+        let headers = Headers::of(&head);
+        *origin = headers.origin.cloned();
+        if head.method == Method::OPTIONS && origin.is_some() {
+            return Ok(Taken::Answered(access::preflight(&head).into()));
+        }
+        if head.method != Method::POST && normal_path(&head.uri).starts_with(METADATA_PATH) {
+            return Ok(Taken::Answered(access::metadata(runtime).into()));
+        }
+        let caller = match &runtime.auth {
+            Some(auth) => access::authenticate(runtime, auth, &head).await?,
+            None => Caller::Anonymous,
+        };
+        if !runtime.has_reached(Phase::Ready) {
+            Box::pin(runtime.reaches(Phase::Ready)).await;
+        }
+        self.screen(&head, &headers)?;
+        if head.method != Method::POST {
+            let response = Box::pin(self.manage(&head, &headers, &caller)).await?;
+            return Ok(Taken::Answered(response.into()));
+        }
+        let body = read_body(runtime, body).await?;
+        let session = self.session_of(&headers.mcp, &caller).await;
+        self.post(&headers, &body, caller, session).map(Taken::Posted)
     }
 
     fn screen(&self, head: &Parts, headers: &Headers<'_>) -> Result<(), Rejection> {
-        self.guard.check(head).map_err(|refusal| Rejection::new(StatusCode::FORBIDDEN, refusal))?;
         if self.runtime.has_reached(Phase::Closed) {
             return Err(self.unavailable(Refusal::ShuttingDown));
         }
@@ -86,7 +120,13 @@ impl Endpoint {
         Ok(())
     }
 
-    fn post(&self, headers: &Headers<'_>, body: &[u8]) -> Result<Posted, Rejection> {
+    fn post(
+        &self,
+        headers: &Headers<'_>,
+        body: &[u8],
+        caller: Caller,
+        session: Named,
+    ) -> Result<Posted, Rejection> {
         let (runtime, accepted, headers) = (&self.runtime, headers.accepted, &headers.mcp);
         let outbox = Outbox::new(if accepted.events { Span::Stream } else { Span::ResponseOnly });
         let mut posted = Posted {
@@ -101,17 +141,20 @@ impl Endpoint {
         match Incoming::parse(body).map_err(Rejection::bad)? {
             Incoming::Single(Message::Request(id, request)) => {
                 let era = Era::of(&request, Some(headers)).map_err(Rejection::bad);
-                let era =
-                    era.and_then(|era| self.prepare(&mut posted, era, &request.method, headers));
+                let era = era.and_then(|era| {
+                    self.prepare(&mut posted, era, &request.method, (&caller, session))
+                });
                 let era = era.map_err(|rejection| rejection.answering(&id))?;
-                let exchange = Exchange::new(outbox, posted.session.clone());
+                let exchange = Exchange::new(outbox, posted.session.clone(), caller);
 
                 dispatch::request(runtime, exchange, (id, &request), era, Some(headers));
             }
             Incoming::Single(message) => {
                 let is_modern = matches!(&message, Message::Notification(it) if it.params.meta.protocol_version.is_some());
                 if !is_modern && era_in_header()? == Era::Legacy {
-                    dispatch::one_way(&*self.session_of(headers)?, &message);
+                    let text = String::from_utf8_lossy(body);
+                    let text = text.trim_start_matches('\u{feff}');
+                    dispatch::one_way_anywhere(runtime, &*session.required()?, &message, text);
                 }
                 outbox.finish();
             }
@@ -119,8 +162,12 @@ impl Endpoint {
                 if era_in_header()? != Era::Legacy || headers.session_id.is_none() {
                     return Err(Rejection::bad(dispatch::no_batches()));
                 }
-                posted.session = Some(self.session_of(headers)?);
-                dispatch::batch(runtime, Exchange::new(outbox, posted.session.clone()), &members);
+                posted.session = Some(session.required()?);
+                dispatch::batch(
+                    runtime,
+                    Exchange::new(outbox, posted.session.clone(), caller),
+                    &members,
+                );
             }
         }
         Ok(posted)
@@ -132,17 +179,17 @@ impl Endpoint {
         posted: &mut Posted,
         era: Era,
         method: &str,
-        headers: &McpHeaders<'_>,
+        (caller, session): (&Caller, Named),
     ) -> Result<Era, Rejection> {
         posted.kind = PostKind::Request;
         match era {
             Era::Modern(revision) => posted.revision = revision,
             Era::Legacy if method == "initialize" => {
-                let session = self.runtime.open_session(Transport::Http);
+                let session = self.runtime.open_session(Transport::Http, caller);
                 posted.session = Some(session.map_err(|refusal| self.unavailable(refusal))?);
                 posted.kind = PostKind::Initialize;
             }
-            Era::Legacy => posted.session = Some(self.session_of(headers)?),
+            Era::Legacy => posted.session = Some(session.required()?),
         }
         Ok(era)
     }
@@ -155,7 +202,12 @@ impl Endpoint {
             return response::empty(StatusCode::ACCEPTED);
         };
 
-        let mut response = match opening {
+        let response = match opening {
+            Opening::Response(message, Some(RpcError::FORBIDDEN))
+                if self.runtime.auth.is_some() =>
+            {
+                access::forbid(&self.runtime, message)
+            }
             Opening::Response(message, error) => {
                 let status = error.map_or(200, |code| RpcError::http_status(code, posted.revision));
                 match StatusCode::from_u16(status).unwrap_or_default() {
@@ -171,83 +223,17 @@ impl Endpoint {
             // A request that was cancelled gets a stream with nothing in it.
             Opening::Nothing => response::events(EventStream::plain(outbox)),
             Opening::Stream => response::events(match &posted.session {
-                Some(session) => self.replays.open(&self.runtime, session, outbox, false),
+                Some(session) => self.runtime.replays.open(&self.runtime, session, outbox, false),
                 None => EventStream::plain(outbox),
             }),
         };
-        if let Some(session) =
-            posted.session.as_ref().filter(|_| posted.kind == PostKind::Initialize)
-        {
-            match HeaderValue::try_from(format!("{:032x}", session.id)) {
-                Ok(id) if session.revision().is_some() => {
-                    drop(response.headers_mut().insert("mcp-session-id", id))
-                }
-                _ => self.runtime.end_session(session, Stop::SessionEnded),
-            }
+        match posted.session.as_ref().filter(|_| posted.kind == PostKind::Initialize) {
+            Some(session) => Box::pin(self.begin_session(session, response)).await,
+            None => response,
         }
-        response
     }
 
-    /// GET opens or resumes a legacy session's stream, and DELETE ends the session.
-    fn manage(&self, head: &Parts, headers: &Headers<'_>) -> Result<Response<HttpBody>, Rejection> {
-        let (accepted, headers) = (headers.accepted, &headers.mcp);
-        let era = Era::of_header(headers.protocol_version.as_deref()).map_err(Rejection::bad)?;
-        let is_managing = matches!(head.method, Method::GET | Method::DELETE);
-        if !is_managing || era != Era::Legacy || headers.session_id.is_none() {
-            let message =
-                "Send MCP messages by POST. GET and DELETE need a session's Mcp-Session-Id.";
-            let is_incomplete =
-                is_managing && era == Era::Legacy && headers.protocol_version.is_some();
-            let status = if is_incomplete {
-                StatusCode::BAD_REQUEST
-            } else {
-                StatusCode::METHOD_NOT_ALLOWED
-            };
-            return Err(Rejection::new(status, message));
-        }
-        let session = self.session_of(headers)?;
-        if head.method == Method::DELETE {
-            self.runtime.end_session(&session, Stop::SessionEnded);
-            return Ok(response::empty(StatusCode::OK));
-        }
-        if !accepted.events {
-            return Err(Rejection::new(
-                StatusCode::NOT_ACCEPTABLE,
-                "`Accept` must allow text/event-stream",
-            ));
-        }
-        session.advance(Standing::Used);
-        let last_seen = head.headers.get("last-event-id").and_then(|id| id.to_str().ok());
-        let resumed = last_seen.map(|id| self.replays.resume(&self.runtime, &session, id));
-        if let Some(stream) = resumed.transpose()?.flatten() {
-            return Ok(response::events(stream));
-        }
-        if self.runtime.has_reached(Phase::Draining) {
-            return Err(self.unavailable(Refusal::ShuttingDown));
-        }
-        let outbox = Outbox::new(Span::Stream);
-        session.add_stream(&self.runtime, outbox.clone());
-        Ok(response::events(self.replays.open(&self.runtime, &session, outbox, true)))
-    }
-
-    fn session_of(&self, headers: &McpHeaders<'_>) -> Result<Arc<Session>, Rejection> {
-        let Some(id) = headers.session_id.as_deref().filter(|id| !id.is_empty()) else {
-            let cause = format!(
-                "The Mcp-Session-Id header is missing. {}",
-                dispatch::not_initialized().message
-            );
-            return Err(Rejection::bad(RpcError::invalid_params(cause)));
-        };
-        let id = str::from_utf8(id).ok().and_then(|id| u128::from_str_radix(id, 16).ok());
-        id.and_then(|id| self.runtime.find_session(id)).ok_or_else(|| {
-            Rejection::new(
-                StatusCode::NOT_FOUND,
-                "Session not found: it has ended. Send `initialize` again.",
-            )
-        })
-    }
-
-    fn unavailable(&self, refusal: Refusal) -> Rejection {
-        Rejection::of(StatusCode::SERVICE_UNAVAILABLE, self.runtime.refuse(refusal))
+    pub(super) fn unavailable(&self, refusal: Refusal) -> Rejection {
+        Rejection::unavailable(self.runtime.refuse(refusal))
     }
 }

@@ -6,9 +6,13 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::StreamExt;
+use futures_util::stream::{self, BoxStream};
+use parking_lot::Mutex;
 use tokio::time::{Instant, Sleep};
 
 use super::replay::Reader;
+use crate::replicas::tunnel::Tunnel;
 use crate::runtime::budget;
 use crate::runtime::outbox::{Outbox, Taken, messages};
 
@@ -16,7 +20,7 @@ use crate::runtime::outbox::{Outbox, Taken, messages};
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 const COMMENT: &[u8] = b":\n\n";
 
-pub(super) struct EventStream {
+pub(crate) struct EventStream {
     /// Sent before anything from the source.
     opening: Vec<u8>,
     source: Source,
@@ -29,6 +33,8 @@ enum Source {
     Plain(Arc<Outbox>),
     /// If the client goes away, it may come back.
     Resumable(Reader),
+    /// Events that another replica has written.
+    Remote(Mutex<BoxStream<'static, String>>),
 }
 
 impl EventStream {
@@ -48,13 +54,23 @@ impl EventStream {
         Self { opening, source: Source::Resumable(reader), keep_alive: None }
     }
 
-    pub(super) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Bytes>> {
+    pub(super) fn remote(opening: String, tunnel: Tunnel) -> Self {
+        let next =
+            |mut tunnel: Tunnel| async { tunnel.next(|| {}).await.map(|events| (events, tunnel)) };
+        let source = Source::Remote(Mutex::new(stream::unfold(tunnel, next).boxed()));
+        Self { opening: opening.into(), source, keep_alive: None }
+    }
+
+    pub(crate) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Bytes>> {
         if !self.opening.is_empty() {
             return Poll::Ready(Some(budget::charged(std::mem::take(&mut self.opening))));
         }
         let next = match &self.source {
             Source::Nothing => Poll::Ready(None),
             Source::Resumable(reader) => reader.poll_events(cx),
+            Source::Remote(events) => {
+                events.lock().poll_next_unpin(cx).map(|next| next.map(Into::into))
+            }
             Source::Plain(outbox) => outbox.poll_take(cx).map(|taken| {
                 let Taken::Lines(lines) = taken else { return None };
                 let mut events = Vec::with_capacity(lines.len() + lines.len() / 4 + 32);

@@ -16,7 +16,9 @@ pub(crate) struct Guard {
 
 impl Guard {
     pub(crate) fn new(settings: &Settings, bound_to: SocketAddr) -> Self {
-        let (hosts, origins) = (settings.allowed_host.clone(), settings.allowed_origin.clone());
+        let (mut hosts, origins) = (settings.allowed_host.clone(), settings.allowed_origin.clone());
+        let public = settings.public_url.as_ref().and_then(|url| url.parse::<http::Uri>().ok());
+        hosts.extend(public.as_ref().and_then(|url| url.host()).map(Into::into));
         Self { bound_to: bound_to.ip(), hosts, origins }
     }
 

@@ -1,13 +1,15 @@
 //! Streamable HTTP, for clients of both eras at one endpoint.
 
+mod access;
 mod connection;
 mod endpoint;
-mod events;
+pub(crate) mod events;
 pub(crate) mod guard;
 pub(crate) mod listener;
 pub(crate) mod replay;
 mod request;
 pub(crate) mod response;
+mod sessions;
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
@@ -19,36 +21,33 @@ use futures_util::future::BoxFuture;
 use http::{Request, Response, StatusCode};
 use http_body::Body;
 
+use crate::auth::challenge::METADATA_PATH;
 use crate::runtime::Runtime;
 use guard::Guard;
-use replay::Replays;
+
 use response::HttpBody;
 
 /// The MCP endpoint as a tower `Service`, from [`Running::service`](crate::Running::service).
-/// It answers on whatever path it is mounted at.
+/// It answers on whatever path it is mounted at. For OAuth, also mount it at
+/// `/.well-known/oauth-protected-resource/mcp`.
 #[derive(Clone)]
 pub struct HttpService(Arc<Endpoint>);
 
 struct Endpoint {
     runtime: Arc<Runtime>,
     guard: Guard,
-    replays: Arc<Replays>,
 }
 
 impl HttpService {
-    pub(crate) fn new(
-        runtime: &Arc<Runtime>,
-        replays: &Arc<Replays>,
-        bound_to: SocketAddr,
-    ) -> Self {
+    pub(crate) fn new(runtime: &Arc<Runtime>, bound_to: SocketAddr) -> Self {
         let guard = Guard::new(&runtime.settings, bound_to);
-        Self(Arc::new(Endpoint { runtime: runtime.clone(), guard, replays: replays.clone() }))
+        Self(Arc::new(Endpoint { runtime: runtime.clone(), guard }))
     }
 
     /// Serves Callboard's own listener, which also has the health checks.
     pub(crate) async fn route<B: Body + Unpin>(self, request: Request<B>) -> Response<HttpBody> {
         let path = request::normal_path(request.uri());
-        if path == "mcp" {
+        if path == "mcp" || path.starts_with(METADATA_PATH) {
             return self.0.serve(request).await;
         }
         health(&self.0.runtime, &path).unwrap_or_else(|| {

@@ -36,6 +36,8 @@ pub(crate) struct Replays {
 
 struct Replay {
     id: u64,
+    /// Among replicas, this one's name and a dot.
+    holder: String,
     session: Arc<Session>,
     outbox: Arc<Outbox>,
     /// Whether it came from a GET, rather than being some request's.
@@ -58,6 +60,11 @@ struct State {
     charge: Charge,
 }
 
+/// The replica that has the stream of an event.
+pub(super) fn holder_of(event_id: &str) -> Option<&str> {
+    Some(event_id.trim().get(1..)?.split_once('.')?.0).filter(|holder| holder.len() == 32)
+}
+
 impl Replays {
     pub(super) fn open(
         self: &Arc<Self>,
@@ -69,6 +76,11 @@ impl Replays {
         let id = u64::from_ne_bytes(random());
         let replay = Arc::new(Replay {
             id,
+            holder: if runtime.storage.is_shared() {
+                format!("{}.", runtime.storage.member())
+            } else {
+                String::new()
+            },
             session: session.clone(),
             outbox,
             is_standalone,
@@ -87,14 +99,14 @@ impl Replays {
     }
 
     /// Gives `None` for a standalone stream that is gone, in whose place a new one can be opened.
-    pub(super) fn resume(
+    pub(crate) fn resume(
         self: &Arc<Self>,
         runtime: &Arc<Runtime>,
         session: &Arc<Session>,
         last_event_id: &str,
     ) -> Result<Option<EventStream>, Rejection> {
         let found = || {
-            let (id, event) = last_event_id.trim().get(1..)?.split_once('-')?;
+            let (id, event) = last_event_id.trim().get(1..)?.rsplit('.').next()?.split_once('-')?;
             let replay = self.by_id.get(&u64::from_str_radix(id, 16).ok()?)?.clone();
             let is_live = !(replay.is_standalone && replay.outbox.is_closed());
             (is_live && Arc::ptr_eq(&replay.session, session))
@@ -139,6 +151,10 @@ impl Replays {
         });
     }
 
+    pub(crate) fn clear(&self) {
+        self.by_id.clear();
+    }
+
     fn note_delivered(&self, id: u64, bytes: usize) {
         /// What a stream takes besides its events.
         const OVERHEAD: usize = 512;
@@ -156,7 +172,7 @@ impl Replays {
 
 impl Replay {
     fn id_prefix(&self) -> String {
-        format!("{}{:x}-", if self.is_standalone { 'g' } else { 'p' }, self.id)
+        format!("{}{}{:x}-", if self.is_standalone { 'g' } else { 'p' }, self.holder, self.id)
     }
 }
 

@@ -6,9 +6,9 @@ use std::pin::Pin;
 
 use bytes::{Buf, BufMut, Bytes};
 use callboard_protocol::headers::McpHeaders;
-use http::header::{ACCEPT, AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE};
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, ORIGIN};
 use http::request::Parts;
-use http::{HeaderMap, StatusCode, Uri};
+use http::{HeaderMap, HeaderValue, StatusCode, Uri};
 use http_body::Body;
 
 use super::response::Rejection;
@@ -39,6 +39,7 @@ pub(super) struct Headers<'a> {
     pub(super) accepted: Accepted,
     /// Why the body is not plain JSON, if a header says so.
     pub(super) unreadable: Option<&'static str>,
+    pub(super) origin: Option<&'a HeaderValue>,
 }
 
 /// The forms of reply that a client takes.
@@ -52,9 +53,11 @@ impl<'a> Headers<'a> {
     pub(super) fn of(head: &'a Parts) -> Self {
         let (mut mcp, mut ranges, mut unreadable) =
             (McpHeaders::default(), Ranges::default(), None);
-        for (name, value) in &head.headers {
-            let value = value.as_bytes();
+        let mut origin = None;
+        for (name, whole) in &head.headers {
+            let value = whole.as_bytes();
             match *name {
+                ORIGIN => origin = Some(whole),
                 ACCEPT => value.split(|&byte| byte == b',').for_each(|range| ranges.add(range)),
                 CONTENT_TYPE if !is_json(value) => {
                     unreadable = Some("The Content-Type must be application/json")
@@ -67,7 +70,7 @@ impl<'a> Headers<'a> {
         }
         let [json, events] =
             ranges.best.map(|best| best.map_or(!ranges.is_stated, |(_, is_taken)| is_taken));
-        Self { mcp, accepted: Accepted { json, events }, unreadable }
+        Self { mcp, accepted: Accepted { json, events }, unreadable, origin }
     }
 }
 
@@ -143,7 +146,7 @@ pub(super) async fn read_body<B: Body + Unpin>(
         charge.resize(whole.len());
         if whole.len() >= budget::PAGE && budget::held() > runtime.settings.max_buffered {
             let error = runtime.refuse(Refusal::Memory);
-            return Err(Rejection::of(StatusCode::SERVICE_UNAVAILABLE, error));
+            return Err(Rejection::unavailable(error));
         }
     }
     Ok(whole.into())

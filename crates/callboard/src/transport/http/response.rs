@@ -90,7 +90,7 @@ pub(super) fn events(stream: EventStream) -> Response<HttpBody> {
 }
 
 /// A request that is refused before dispatch. It still gets a JSON-RPC body.
-pub(super) struct Rejection(Box<(StatusCode, Malformed)>);
+pub(crate) struct Rejection(Box<(StatusCode, Malformed, Option<HeaderValue>)>);
 
 impl Rejection {
     pub(super) fn new(status: StatusCode, message: impl Into<String>) -> Self {
@@ -98,11 +98,28 @@ impl Rejection {
     }
 
     pub(super) fn of(status: StatusCode, malformed: impl Into<Malformed>) -> Self {
-        Self(Box::new((status, malformed.into())))
+        Self(Box::new((status, malformed.into(), None)))
     }
 
     pub(super) fn bad(malformed: impl Into<Malformed>) -> Self {
         Self::of(StatusCode::BAD_REQUEST, malformed)
+    }
+
+    pub(super) fn unavailable(error: RpcError) -> Self {
+        let is_callers_own = error.code == RpcError::RATE_LIMITED;
+        Self::of(
+            if is_callers_own {
+                StatusCode::TOO_MANY_REQUESTS
+            } else {
+                StatusCode::SERVICE_UNAVAILABLE
+            },
+            error,
+        )
+    }
+
+    pub(super) fn with_challenge(mut self, challenge: HeaderValue) -> Self {
+        self.0.2 = Some(challenge);
+        self
     }
 
     pub(super) fn answering(mut self, id: &RequestId) -> Self {
@@ -111,8 +128,9 @@ impl Rejection {
     }
 
     pub(super) fn into_response(self) -> Response<HttpBody> {
-        let (status, Malformed { id, error }) = *self.0;
+        let (status, Malformed { id, error }, challenge) = *self.0;
         let mut response = json(status, outgoing::error(id.as_ref(), &error));
+        response.headers_mut().extend(challenge.map(|it| (http::header::WWW_AUTHENTICATE, it)));
         if status == StatusCode::METHOD_NOT_ALLOWED {
             response
                 .headers_mut()

@@ -1,0 +1,63 @@
+//! The connection that hears of new mail.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio::task::AbortHandle;
+use tokio_postgres::AsyncMessage;
+
+use super::CONNECT_WITHIN;
+use super::address::Address;
+
+const RECONNECT_AFTER: Duration = Duration::from_millis(500);
+
+pub(super) struct Listener {
+    bell: Arc<Notify>,
+    task: AbortHandle,
+}
+
+impl Listener {
+    pub(super) fn start(address: &Arc<Address>, member: &str) -> Self {
+        let (address, member, bell) = (address.clone(), member.to_owned(), Arc::new(Notify::new()));
+        let rung = bell.clone();
+        let task = tokio::spawn(async move {
+            loop {
+                listen(&address, &member, &rung).await;
+                tokio::time::sleep(RECONNECT_AFTER).await;
+            }
+        });
+        Self { bell, task: task.abort_handle() }
+    }
+
+    pub(super) async fn rung(&self) {
+        self.bell.notified().await;
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+/// Returns when the connection is lost.
+async fn listen(address: &Address, member: &str, bell: &Notify) {
+    let connecting =
+        tokio::time::timeout(CONNECT_WITHIN, address.config.connect(address.tls.clone()));
+    let Ok(Ok((client, mut connection))) = connecting.await else { return };
+    let hear = async {
+        while let Some(Ok(message)) = poll_fn(|cx| connection.poll_message(cx)).await {
+            if matches!(message, AsyncMessage::Notification(notice) if notice.payload() == member) {
+                bell.notify_one();
+            }
+        }
+    };
+    let subscribe = async {
+        let _ = client.batch_execute("LISTEN callboard_mail").await;
+        // Mail may have come while no one was listening.
+        bell.notify_one();
+    };
+    futures_util::future::join(hear, subscribe).await;
+}

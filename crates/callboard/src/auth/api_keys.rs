@@ -1,0 +1,90 @@
+//! Static keys from a file, each on a line with its subject and any scopes.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+use sha2::{Digest, Sha256};
+
+use super::claims::{Claims, Hierarchy, check_scope};
+use super::{AuthError, decode};
+
+const ISSUER: &str = "api-key";
+/// Too many to guess. It also catches a line whose subject and key have changed places.
+const SHORTEST_KEY: usize = 16;
+
+/// By the key's hash, so that the time of a lookup says nothing of any key.
+type Keys = HashMap<[u8; 32], Arc<Claims>>;
+
+pub(super) struct ApiKeys {
+    path: PathBuf,
+    /// While the file is missing or wrong, no key works.
+    keys: RwLock<Result<Keys, String>>,
+}
+
+impl ApiKeys {
+    pub(super) fn open(path: &str, hierarchy: &Hierarchy) -> Result<Self, String> {
+        let file = Self { path: path.into(), keys: RwLock::new(Ok(Keys::new())) };
+        *file.keys.write() = Ok(file.parse(std::fs::read(path), hierarchy)?);
+        Ok(file)
+    }
+
+    pub(super) async fn refresh(&self, hierarchy: &Hierarchy) {
+        let keys = self.parse(tokio::fs::read(&self.path).await, hierarchy);
+        if let Err(cause) = &keys
+            && self.keys.read().as_ref().err() != Some(cause)
+        {
+            tracing::error!(cause, "no API key works until its file is mended");
+        }
+        *self.keys.write() = keys;
+    }
+
+    pub(super) fn find(&self, key: &str) -> Result<Arc<Claims>, AuthError> {
+        let hash: [u8; 32] = Sha256::digest(key).into();
+        match &*self.keys.read() {
+            Ok(keys) => {
+                keys.get(&hash).cloned().ok_or_else(|| AuthError::Invalid("Unknown API key".into()))
+            }
+            Err(cause) => Err(AuthError::Unavailable(cause.clone())),
+        }
+    }
+
+    /// No error quotes the file, since any word in it may be a key.
+    fn parse(&self, file: std::io::Result<Vec<u8>>, hierarchy: &Hierarchy) -> Result<Keys, String> {
+        let path = self.path.display();
+        let text =
+            decode(&file.map_err(|error| format!("cannot read --api-keys {path}: {error}"))?);
+        let mut keys = Keys::new();
+        for (number, line) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
+            let wrong = |why: &str| format!("{path}, line {number}: {why}");
+            let mut words = line.split_whitespace().take_while(|word| !word.starts_with('#'));
+            let Some(key) = words.next() else { continue };
+            let subject = words.next().ok_or_else(|| wrong("expected KEY SUBJECT [SCOPE…]"))?;
+            let scopes: Vec<_> =
+                words.flat_map(|word| word.split(',')).filter(|it| !it.is_empty()).collect();
+            scopes
+                .iter()
+                .try_for_each(|it| check_scope(it))
+                .map_err(|_| wrong("a scope is not plain ASCII"))?;
+            let claims = hierarchy.widen(Claims::new(ISSUER, subject).with_scopes(scopes));
+            if keys.insert(hash_of(key).map_err(wrong)?, Arc::new(claims)).is_some() {
+                return Err(wrong("this key is also on an earlier line"));
+            }
+        }
+        Ok(keys)
+    }
+}
+
+fn hash_of(key: &str) -> Result<[u8; 32], &'static str> {
+    let Some(hex) = key.strip_prefix("sha256:") else {
+        let is_plain = key.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"'".contains(&byte));
+        return match key.len() >= SHORTEST_KEY && is_plain {
+            true => Ok(Sha256::digest(key).into()),
+            false => Err("a line starts with its key: 16 or more ASCII characters, with no quotes"),
+        };
+    };
+    let byte = |at: usize| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok();
+    let bytes: Option<Vec<_>> = (0..hex.len()).step_by(2).map(byte).collect();
+    bytes.and_then(|bytes| bytes.try_into().ok()).ok_or("sha256: must be followed by 64 hex digits")
+}

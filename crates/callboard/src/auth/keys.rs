@@ -1,0 +1,249 @@
+//! An issuer's public keys: from a file, a URL or discovery, and kept up to date.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jsonwebtoken::jwk::Jwk;
+use jsonwebtoken::{AlgorithmFamily, DecodingKey, Header};
+use parking_lot::RwLock;
+use serde_json::Value;
+
+use super::jwt::{Verified, spellings};
+use super::{AuthError, decode, web_address};
+use crate::authoring::error::with_causes;
+use crate::runtime::Registry;
+
+/// How soon a key that the issuer has withdrawn stops working.
+const FETCH_EVERY: Duration = Duration::from_secs(5 * 60);
+/// However many unknown key ids arrive, the issuer is asked no more often than this.
+const FETCH_AT_MOST_EVERY: Duration = Duration::from_secs(5);
+/// Keys outlast an outage of their issuer by this long, and then nothing is accepted.
+const TRUSTED_FOR: Duration = Duration::from_secs(60 * 60);
+const ANSWER_WITHIN: Duration = Duration::from_secs(5);
+const LARGEST_DOCUMENT: usize = 1 << 20;
+
+pub(super) struct KeySource {
+    place: Place,
+    current: RwLock<Result<Arc<KeySet>, String>>,
+    /// Held during a fetch, so that there is one at a time.
+    times: tokio::sync::Mutex<Times>,
+}
+
+enum Place {
+    File(String),
+    Url(reqwest::Client, String),
+    Issuer(reqwest::Client, String),
+}
+
+#[derive(Default)]
+struct Times {
+    tried: Option<Instant>,
+    fetched: Option<Instant>,
+    /// When a token last caused a fetch.
+    prompted: Option<Instant>,
+}
+
+pub(super) struct KeySet {
+    document: Value,
+    keys: Vec<Key>,
+    pub(super) verified: Registry<Box<str>, Verified>,
+}
+
+struct Key {
+    id: Option<String>,
+    algorithm: Option<Value>,
+    key: DecodingKey,
+}
+
+impl KeySet {
+    /// Keys of a kind that cannot be used are passed over, as RFC 7517 says.
+    fn parse(document: Value) -> Result<Self, String> {
+        let parse = |json: &Value| {
+            let key =
+                DecodingKey::from_jwk(&serde_json::from_value::<Jwk>(json.clone()).ok()?).ok()?;
+            // With a shared secret, whoever can read the keys could sign.
+            let is_usable = key.family() != AlgorithmFamily::Hmac && json["use"] != "enc";
+            let (id, algorithm) = (json["kid"].as_str().map(Into::into), json.get("alg").cloned());
+            is_usable.then_some(Key { id, algorithm, key })
+        };
+        let listed =
+            document["keys"].as_array().ok_or("it is not a JWKS, which has a list of `keys`")?;
+        Ok(Self {
+            keys: listed.iter().filter_map(parse).collect(),
+            document,
+            verified: Registry::default(),
+        })
+    }
+
+    pub(super) fn for_header<'a>(
+        &'a self,
+        header: &'a Header,
+    ) -> impl Iterator<Item = &'a DecodingKey> {
+        let algorithm = serde_json::json!(header.alg);
+        (self.keys.iter())
+            .filter(|key| header.kid.is_none() || key.id.is_none() || key.id == header.kid)
+            .filter(move |key| key.algorithm.as_ref().is_none_or(|stated| *stated == algorithm))
+            .map(|key| &key.key)
+            .filter(|key| key.family() == header.alg.family())
+    }
+}
+
+impl KeySource {
+    pub(super) fn new(issuer: &str, jwks: Option<&str>) -> Result<Self, String> {
+        web_address("--auth-issuer", issuer)?;
+        let mut current = Err("the issuer's keys have not been fetched yet".into());
+        let place = match jwks.map(|jwks| jwks.strip_prefix("file://").unwrap_or(jwks)) {
+            None => Place::Issuer(client()?, protected("--auth-issuer", issuer)?),
+            Some(url) if url.contains("://") => {
+                Place::Url(client()?, protected("--auth-jwks", url)?)
+            }
+            Some(path) => {
+                let keys = read_file(path, std::fs::read(path)).and_then(KeySet::parse);
+                let keys = keys.map_err(|cause| format!("--auth-jwks {path}: {cause}"))?;
+                if keys.keys.is_empty() {
+                    return Err(format!(
+                        "--auth-jwks {path} has no RSA, EC or EdDSA key for signing"
+                    ));
+                }
+                current = Ok(Arc::new(keys));
+                Place::File(path.into())
+            }
+        };
+        Ok(Self { place, current: RwLock::new(current), times: Default::default() })
+    }
+
+    pub(super) fn with_current<T>(&self, look: impl FnOnce(&KeySet) -> Option<T>) -> Option<T> {
+        look(self.current.read().as_ref().ok()?)
+    }
+
+    /// The keys, fetched again first if none suits the token, as after a rotation.
+    pub(super) async fn having(&self, header: &Header) -> Result<Arc<KeySet>, AuthError> {
+        let current = self.current.read().clone();
+        match current.ok().filter(|keys| keys.for_header(header).next().is_some()) {
+            Some(keys) => Ok(keys),
+            None => self.renewed().await,
+        }
+    }
+
+    pub(super) async fn renewed(&self) -> Result<Arc<KeySet>, AuthError> {
+        let (asked, mut times) = (Instant::now(), self.times.lock().await);
+        let was_just_tried = times.tried.is_some_and(|tried| tried >= asked);
+        if !was_just_tried && is_older(times.prompted, FETCH_AT_MOST_EVERY) {
+            self.refresh(&mut times).await;
+            times.prompted = times.tried;
+        }
+        self.current.read().clone().map_err(AuthError::Unavailable)
+    }
+
+    pub(super) async fn refresh_if_due(&self) {
+        let mut times = self.times.lock().await;
+        let is_due =
+            is_older(times.fetched, FETCH_EVERY) && is_older(times.tried, FETCH_AT_MOST_EVERY);
+        if is_due || matches!(self.place, Place::File(_)) {
+            self.refresh(&mut times).await;
+        }
+    }
+
+    async fn refresh(&self, times: &mut Times) {
+        let fetched = tokio::time::timeout(ANSWER_WITHIN, self.fetch()).await;
+        let fetched = fetched.unwrap_or_else(|_| Err("the issuer did not answer in time".into()));
+        let was_well = times.tried == times.fetched;
+        times.tried = Some(Instant::now());
+        let mut current = self.current.write();
+        let keys = fetched.and_then(|document| match &*current {
+            Ok(keys) if keys.document == document => Ok(keys.clone()),
+            _ => KeySet::parse(document).map(Arc::new),
+        });
+        match &keys {
+            Ok(_) => times.fetched = times.tried,
+            Err(cause) if was_well => tracing::error!(cause, "cannot get the issuer's keys"),
+            Err(_) => {}
+        }
+        if keys.is_ok()
+            || is_older(times.fetched, TRUSTED_FOR)
+            || matches!(self.place, Place::File(_))
+        {
+            *current = keys;
+        }
+    }
+
+    async fn fetch(&self) -> Result<Value, String> {
+        match &self.place {
+            Place::File(path) => read_file(path, tokio::fs::read(path).await),
+            Place::Url(client, url) => get(client, url).await,
+            Place::Issuer(client, issuer) => get(client, &discover(client, issuer).await?).await,
+        }
+    }
+}
+
+fn is_older(time: Option<Instant>, age: Duration) -> bool {
+    time.is_none_or(|time| time.elapsed() >= age)
+}
+
+fn read_file(path: &str, bytes: std::io::Result<Vec<u8>>) -> Result<Value, String> {
+    let text = decode(&bytes.map_err(|error| format!("cannot read {path}: {error}"))?);
+    serde_json::from_str(&text).map_err(|error| format!("it is not JSON: {error}"))
+}
+
+/// Whoever could alter the keys on their way could be anyone.
+fn protected(what: &str, url: &str) -> Result<String, String> {
+    let uri = web_address(what, url)?;
+    let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
+    let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+    match uri.scheme_str() == Some("https") || is_local {
+        true => Ok(url.into()),
+        false => Err(format!("{what} must use https, unless it is on loopback")),
+    }
+}
+
+fn client() -> Result<reqwest::Client, String> {
+    let redirects = reqwest::redirect::Policy::custom(|next| {
+        match next.previous().len() < 5 && protected("a redirect", next.url().as_str()).is_ok() {
+            true => next.follow(),
+            false => next.error("too many redirects, or one away from https"),
+        }
+    });
+    reqwest::Client::builder().redirect(redirects).build().map_err(|error| with_causes(&error))
+}
+
+/// Tries the places of RFC 8414 and of OpenID Connect, in the order that MCP gives.
+async fn discover(client: &reqwest::Client, issuer: &str) -> Result<String, String> {
+    let bare = issuer.trim_end_matches('/');
+    let path_start = bare.match_indices('/').nth(2).map_or(bare.len(), |(at, _)| at);
+    let (origin, path) = bare.split_at(path_start);
+    let mut places = vec![
+        format!("{origin}/.well-known/oauth-authorization-server{path}"),
+        format!("{origin}/.well-known/openid-configuration{path}"),
+        format!("{origin}{path}/.well-known/openid-configuration"),
+    ];
+    places.dedup();
+    let mut failures = Vec::new();
+    for place in places {
+        let found = get(client, &place).await.and_then(|metadata| {
+            if !spellings(issuer).iter().any(|name| metadata["issuer"] == **name) {
+                return Err(format!("{place} is about another issuer"));
+            }
+            protected("its jwks_uri", metadata["jwks_uri"].as_str().unwrap_or_default())
+        });
+        match found {
+            Ok(url) => return Ok(url),
+            Err(failure) => failures.push(failure),
+        }
+    }
+    Err(failures.join("; "))
+}
+
+async fn get(client: &reqwest::Client, url: &str) -> Result<Value, String> {
+    let failed = |error: reqwest::Error| with_causes(&error);
+    let response = client.get(url).header("accept", "application/json").send().await;
+    let mut response = response.and_then(reqwest::Response::error_for_status).map_err(failed)?;
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(failed)? {
+        body.extend(chunk);
+        if body.len() > LARGEST_DOCUMENT {
+            return Err(format!("{url} is too large"));
+        }
+    }
+    serde_json::from_str(&decode(&body)).map_err(|error| format!("{url} is not JSON: {error}"))
+}

@@ -1,0 +1,73 @@
+//! Each authenticated caller's share of the server, so that one cannot starve the rest.
+
+use std::sync::Arc;
+
+use tokio::sync::OwnedSemaphorePermit;
+
+use crate::Rate;
+use crate::hosting::settings::Settings;
+use crate::runtime::Registry;
+use crate::runtime::admission::{Limiter, Places, Refusal};
+use crate::runtime::caller::Caller;
+
+#[derive(Default)]
+pub(crate) struct Quotas(Registry<String, Quota>);
+
+pub(crate) struct Quota {
+    calls: Places,
+    sessions: Places,
+    /// Those that run here. The queue counts the rest.
+    pub(crate) tasks: Arc<()>,
+    rate: Option<Limiter>,
+    /// Counts sweeps since it was last used.
+    unused_for: u32,
+}
+
+impl Quotas {
+    /// Gives `None` for a caller that has no quota.
+    pub(crate) fn with<T>(
+        &self,
+        settings: &Settings,
+        caller: &Caller,
+        take: impl FnOnce(&Quota) -> T,
+    ) -> Option<T> {
+        let key = &caller.claims()?.key;
+        let mut quota = self.0.get_mut(key).unwrap_or_else(|| {
+            self.0.entry(key.clone()).or_insert_with(|| Quota {
+                calls: Places::new(settings.caller_concurrency),
+                sessions: Places::new(settings.max_sessions.div_ceil(10)),
+                tasks: Arc::default(),
+                rate: settings.caller_rate.map(Limiter::new),
+                unused_for: 0,
+            })
+        });
+        quota.unused_for = 0;
+        Some(take(&quota))
+    }
+
+    /// Forgets the callers that hold nothing and whose rate has recovered. It is called each `step`.
+    pub(crate) fn sweep(&self, settings: &Settings, step: std::time::Duration) {
+        let recovery = settings.caller_rate.map(Rate::period).unwrap_or_default();
+        self.0.retain(|_, quota| {
+            let has_recovered = step * quota.unused_for > recovery;
+            quota.unused_for = quota.unused_for.saturating_add(1);
+            let holds = quota.calls.taken() + quota.sessions.taken() + quota.running_tasks();
+            holds > 0 || !has_recovered
+        });
+    }
+}
+
+impl Quota {
+    pub(crate) fn admit_call(&self) -> Result<OwnedSemaphorePermit, Refusal> {
+        let place = self.calls.try_take().ok_or(Refusal::CallerFull)?;
+        self.rate.as_ref().map_or(Ok(()), Limiter::check).map(|()| place)
+    }
+
+    pub(crate) fn admit_session(&self) -> Result<OwnedSemaphorePermit, Refusal> {
+        self.sessions.try_take().ok_or(Refusal::CallerFull)
+    }
+
+    pub(crate) fn running_tasks(&self) -> usize {
+        Arc::strong_count(&self.tasks) - 1
+    }
+}
