@@ -15,7 +15,8 @@ fn spawn_tree() -> Value {
 /// The group that `leave_tree` started, which may be gone before `ps` could find it.
 #[track_caller]
 fn logged_tree(server: &impl Watched) -> u32 {
-    server.process().wait_for_log("[tree] leads group ").parse().unwrap()
+    let rest = server.process().wait_for_log("[tree] leads group ");
+    rest.split(' ').next().unwrap().parse().unwrap()
 }
 
 #[track_caller]

@@ -123,7 +123,8 @@ pub(super) trait Watched {
     /// The steps that scripts with this tag have logged so far.
     fn steps(&self, tag: &str) -> Vec<String> {
         let (log, mark) = (self.process().log(), format!("[{tag}] "));
-        log.lines().filter_map(|line| Some(line.split_once(&mark)?.1.into())).collect()
+        let step = |line: &str| Some(line.split_once(&mark)?.1.split(' ').next()?.into());
+        log.lines().filter_map(step).collect()
     }
 
     #[track_caller]
