@@ -24,6 +24,8 @@ pub(crate) const SMALLEST_BUDGET: usize = 200;
 const READ: &str = "read_output";
 /// What the note on a page takes, with the id.
 const NOTE_TOKENS: usize = 100;
+/// How much of that may say where a page continues.
+const POINTER_TOKENS: usize = 25;
 /// Longer than a model's turn, and short enough that little piles up.
 const KEEP_FOR: Duration = Duration::from_secs(60 * 60);
 /// Bounds the store's growth: 1 GiB for each time that output is kept.
@@ -122,7 +124,13 @@ fn texts_to_keep(result: &ToolResult) -> Vec<&str> {
 fn with_note(mut page: Page, id: &str, number: usize, count: usize) -> Vec<String> {
     let mut note = format!("[Page {number} of {count} of a long result.");
     if let Some(pointer) = page.continues_at {
-        note += &format!(" Its JSON continues from {}.", callboard_protocol::excerpt(&pointer));
+        let (shown, rest) =
+            pointer.split_at(pages::cut(&pointer, POINTER_TOKENS, tokens::estimate));
+        let mark = if rest.is_empty() { "" } else { "…" };
+        note += &format!(" Its JSON continues from {shown}{mark}.");
+    }
+    if page.is_quoted {
+        note += " This string is a part of its JSON text.";
     }
     if number < count {
         let next = number + 1;

@@ -1,18 +1,21 @@
 //! Cutting text into pages of a given number of tokens.
 //!
 //! Plain text is cut at the end of a line where it can be. JSON is cut between values, and each
-//! page is valid JSON of the same shape: `{"total":3,"rows":[1,2]}`, then `{"rows":[3]}`.
+//! page is valid JSON of the same shape: `{"total":3,"rows":[1,2]}`, then `{"rows":[3]}`. Where
+//! its keys or its depth leave no room for that, each page is a JSON string with some of its text.
 
 use callboard_protocol::{MAX_NESTING, for_each_member};
 use serde_json::value::RawValue;
 
 use crate::telemetry::tokens::estimate;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Page {
     pub(super) blocks: Vec<String>,
     /// The JSON Pointer of its first value, if that is the rest of some JSON.
     pub(super) continues_at: Option<String>,
+    /// Whether its first block is a JSON string that holds some of the text of a JSON document.
+    pub(super) is_quoted: bool,
 }
 
 pub(super) fn split(texts: Vec<&str>, size: usize) -> Vec<Page> {
@@ -21,7 +24,7 @@ pub(super) fn split(texts: Vec<&str>, size: usize) -> Vec<Page> {
         let is_json = text.trim_start().starts_with(['{', '['])
             && serde_json::from_str::<&RawValue>(text).is_ok();
         match is_json && estimate(text) > size {
-            true => pager.add_json(Place::default(), text.trim()),
+            true => pager.add_document(text.trim()),
             false => pager.add_text(text),
         }
         pager.end_block();
@@ -51,28 +54,50 @@ struct Place {
     label: String,
     /// Its part of a JSON Pointer.
     step: String,
+    /// The tokens in the keys and brackets that lead to it, which each of its pages repeats.
+    frame: usize,
 }
+
+/// A pair of brackets, or a comma, may take this many tokens.
+const PUNCTUATION: usize = 1;
 
 impl Pager {
     fn room(&self) -> usize {
         self.size.saturating_sub(self.used)
     }
 
+    /// The part of a place's frame that this block does not have yet.
+    fn frame_to_write(&self, place: &Place) -> usize {
+        let written = self.around[..self.opened].last();
+        place.frame - written.map_or(0, |(container, _)| container.frame)
+    }
+
     fn add_text(&mut self, text: &str) {
-        self.add_in_parts(text, |pager, part| {
+        self.add_in_parts(text, &Place::default(), estimate, |pager, part| {
             pager.block += part;
             pager.used += estimate(part);
         });
     }
 
-    fn add_in_parts(&mut self, mut rest: &str, mut write: impl FnMut(&mut Self, &str)) {
+    fn add_in_parts(
+        &mut self,
+        mut rest: &str,
+        place: &Place,
+        measure: fn(&str) -> usize,
+        mut write: impl FnMut(&mut Self, &str),
+    ) {
+        let room = |pager: &Self| pager.room().saturating_sub(pager.frame_to_write(place));
         // What would fit on a page of its own is not cut, and no page ends in a scrap.
-        let tokens = estimate(rest);
-        if tokens > self.room() && (tokens <= self.size || self.room() < self.size / 4) {
+        let tokens = measure(rest);
+        let fits = place.frame + tokens <= self.size;
+        if tokens > room(self) && (fits || room(self) < self.size / 4) {
             self.turn();
         }
+        if fits {
+            return write(self, rest);
+        }
         loop {
-            let (part, after) = rest.split_at(cut(rest, self.room().max(self.size / 4)));
+            let (part, after) = rest.split_at(cut(rest, room(self), measure));
             write(self, part);
             if after.is_empty() {
                 return;
@@ -82,29 +107,47 @@ impl Pager {
         }
     }
 
-    fn add_json(&mut self, place: Place, json: &str) {
-        let tokens = estimate(&place.label) + estimate(json);
-        let is_whole = tokens <= self.size || self.around.len() >= MAX_NESTING;
-        let opening = json.chars().next().filter(|_| !is_whole);
-        if opening == Some('"')
-            && let Ok(text) = serde_json::from_str::<String>(json)
-        {
-            let write = |pager: &mut Self, part: &str| {
-                pager.write(&place, &serde_json::json!(part).to_string())
-            };
-            return self.add_in_parts(&text, write);
+    fn add_document(&mut self, json: &str) {
+        let (count, page, used) = (self.pages.len(), self.page.clone(), self.used);
+        if self.add_json(Place::default(), json).is_some() {
+            return;
         }
-        let members = opening.and_then(|opening| members_of(opening, json));
-        let Some((brackets, members)) = members.filter(|(_, members)| !members.is_empty()) else {
-            if tokens > self.room() {
+        let mut pages = std::mem::take(&mut self.pages);
+        pages.truncate(count);
+        *self = Self { size: self.size, pages, page, used, ..Self::default() };
+        self.turn();
+        let place = Place::default();
+        self.add_in_parts(json, &place, estimate_quoted, |pager, part| {
+            pager.page.is_quoted = true;
+            pager.write(&place, &quoted(part));
+        });
+    }
+
+    /// Gives `None` if some of it cannot be put on a page in its own shape.
+    fn add_json(&mut self, place: Place, json: &str) -> Option<()> {
+        let tokens = estimate(json);
+        if place.frame + tokens <= self.size {
+            if self.frame_to_write(&place) + tokens > self.room() {
                 self.turn();
             }
-            return self.write(&place, json);
-        };
+            self.write(&place, json);
+            return Some(());
+        }
+        // Pages that were mostly frame would multiply the size of the result.
+        if place.frame > self.size / 2 || self.around.len() >= MAX_NESTING {
+            return None;
+        }
+        if json.starts_with('"') {
+            let text = serde_json::from_str::<String>(json).ok()?;
+            let write = |pager: &mut Self, part: &str| pager.write(&place, &quoted(part));
+            self.add_in_parts(&text, &place, estimate_quoted, write);
+            return Some(());
+        }
+        let (brackets, members) = members_of(json, place.frame).filter(|it| !it.1.is_empty())?;
         self.around.push((place, brackets));
-        members.into_iter().for_each(|(place, json)| self.add_json(place, json));
+        members.into_iter().try_for_each(|(place, json)| self.add_json(place, json))?;
         self.close_to(self.around.len() - 1);
-        self.around.pop();
+        self.around.pop().map(drop)
     }
 
     fn write(&mut self, place: &Place, json: &str) {
@@ -112,7 +155,7 @@ impl Pager {
             let steps = self.around.iter().map(|(place, _)| place).chain([place]).skip(1);
             self.page.continues_at = Some(steps.map(|place| format!("/{}", place.step)).collect());
         }
-        let start = self.block.len();
+        self.used += self.frame_to_write(place) + estimate(json);
         if self.opened > 0 {
             self.block.push(',');
         }
@@ -123,7 +166,6 @@ impl Pager {
         self.opened = self.around.len();
         self.block += &place.label;
         self.block += json;
-        self.used += estimate(&self.block[start..]);
     }
 
     fn close_to(&mut self, depth: usize) {
@@ -152,28 +194,40 @@ impl Pager {
 
 type Members<'a> = Vec<(Place, &'a str)>;
 
-fn members_of(opening: char, json: &str) -> Option<([char; 2], Members<'_>)> {
-    if opening == '[' {
+fn members_of(json: &str, frame: usize) -> Option<([char; 2], Members<'_>)> {
+    let place = |label: String, step| {
+        let frame = frame + PUNCTUATION + estimate(&label);
+        Place { label, step, frame }
+    };
+    if json.starts_with('[') {
         let items = serde_json::from_str::<Vec<&RawValue>>(json).ok()?.into_iter().enumerate();
-        let place = |index: usize| Place { label: String::new(), step: index.to_string() };
-        return Some((['[', ']'], items.map(|(index, item)| (place(index), item.get())).collect()));
+        let items = items.map(|(index, it)| (place(String::new(), index.to_string()), it.get()));
+        return Some((['[', ']'], items.collect()));
     }
     let mut members = Vec::new();
     let is_object = for_each_member(json, |key, value| {
         let step = key.replace('~', "~0").replace('/', "~1");
-        members.push((Place { label: format!("{}:", serde_json::json!(key)), step }, value.get()));
+        members.push((place(quoted(key) + ":", step), value.get()));
     });
     is_object.then_some((['{', '}'], members))
 }
 
+fn quoted(text: &str) -> String {
+    serde_json::json!(text).to_string()
+}
+
+fn estimate_quoted(text: &str) -> usize {
+    estimate(&quoted(text))
+}
+
 /// The length of a start of `text` that takes about `tokens` and no more. It is never empty.
-fn cut(text: &str, tokens: usize) -> usize {
+pub(super) fn cut(text: &str, tokens: usize, measure: fn(&str) -> usize) -> usize {
     /// More than prose or code ever has in a token.
     const MOST_BYTES_A_TOKEN: usize = 8;
     let least = text.ceil_char_boundary(1);
     let mut end = text.floor_char_boundary(tokens.saturating_mul(MOST_BYTES_A_TOKEN)).max(least);
     loop {
-        let taken = estimate(&text[..end]);
+        let taken = measure(&text[..end]);
         if taken <= tokens || end == least {
             break;
         }
