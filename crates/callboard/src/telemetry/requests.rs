@@ -171,5 +171,6 @@ impl Observed {
         if place > 0 {
             span.record("error.type", ERRORS[place]).record("otel.status_code", "error");
         }
+        self.trace.end();
     }
 }

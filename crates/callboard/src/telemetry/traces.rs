@@ -85,6 +85,13 @@ impl Trace {
         self.remote.as_deref().cloned().unwrap_or_else(|| self.span.context())
     }
 
+    /// Ends the span now. Left to close, it would wait for a handler that may never return.
+    pub(super) fn end(&self) {
+        if !self.span.is_disabled() {
+            self.span.context().span().end();
+        }
+    }
+
     pub(crate) fn carrier(&self) -> Carrier {
         let mut carrier = Carrier::default();
         TraceContextPropagator::new().inject_context(&self.context(), &mut carrier.0);
