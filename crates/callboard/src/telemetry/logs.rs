@@ -43,7 +43,11 @@ pub(crate) fn install(server: &Server) -> Option<impl Sized + use<>> {
         let level = chosen.default_level().unwrap_or(LevelFilter::OFF).max(LevelFilter::INFO);
         let layer = tracing_opentelemetry::layer().with_tracer(tracer.clone());
         let layer = layer.with_location(false).with_threads(false).with_target(false);
-        layer.with_tracked_inactivity(false).with_filter(chosen.with_default(level))
+        // Callboard's own lines stay in the log: the cause of a crash can quote an argument.
+        let kept = (chosen.with_default(level))
+            .with_target("callboard::", LevelFilter::OFF)
+            .with_target(super::traces::TARGET, LevelFilter::INFO);
+        layer.with_tracked_inactivity(false).with_filter(kept)
     });
     let registry = tracing_subscriber::registry().with(lines);
     match spans {
