@@ -45,7 +45,10 @@ impl Lines {
         let [message, backtrace] = ["message", "backtrace"].map(|name| fields.shift_remove(name));
         // Whatever a client put in it, a message cannot start a line or steer a terminal.
         for letter in message.as_ref().and_then(Value::as_str).unwrap_or_default().chars() {
-            match letter.is_control() {
+            // With the line separators and the marks that reorder text.
+            match letter.is_control()
+                || matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+            {
                 true => write!(out, "{}", letter.escape_debug())?,
                 false => out.write_char(letter)?,
             }
