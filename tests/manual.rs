@@ -12,5 +12,6 @@ pages! {
     readme: "../README.md",
     limits: "../docs/limits.md",
     long_running_tools: "../docs/long-running-tools.md",
+    monitoring: "../docs/monitoring.md",
     writing_tools: "../docs/writing-tools.md",
 }
