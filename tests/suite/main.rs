@@ -13,6 +13,7 @@ mod http;
 mod listening;
 mod malformed;
 mod metrics;
+mod observability;
 mod official_client;
 mod protocol;
 mod questions;

@@ -2,6 +2,7 @@
 
 mod faults;
 mod jobs;
+mod observed;
 mod plain;
 mod processes;
 #[path = "../../../examples/unit-converter/src/units.rs"]
@@ -15,5 +16,6 @@ fn main() -> ExitCode {
         .merge(faults::server())
         .merge(processes::server())
         .merge(jobs::server())
+        .merge(observed::server())
         .run()
 }
