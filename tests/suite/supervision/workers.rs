@@ -10,7 +10,8 @@ use crate::support::metrics::Scrape;
 use crate::support::served::HttpClient;
 use crate::support::{FOREVER_MS, assert_has};
 
-const ISOLATED_TOOLS: [&str; 4] = ["act_isolated", "isolated", "isolated_spin", "isolated_visit"];
+const ISOLATED_TOOLS: [&str; 5] =
+    ["act_isolated", "isolated", "isolated_spin", "isolated_visit", "job_isolated"];
 
 fn visit(client: &HttpClient) -> Value {
     structured(&client.ask(call(1, "isolated_visit", json!({})))).clone()
@@ -63,8 +64,9 @@ fn killing_a_worker_actor_ends_its_process_and_fails_only_the_call_that_it_had()
     wait_for_end_of_group(tree);
     workers.into_iter().for_each(|worker| wait_until_reaped(server.pid(), worker));
     assert_eq!(visit(&client)["served"], 1);
-    server.wait_for_metric("callboard_actor_restarts_total", &[("kind", "worker")], 4);
-    assert_eq!(server.metric("callboard_actor_failures_total", &[("kind", "worker")]), 4);
+    let killed = ISOLATED_TOOLS.len() as u64;
+    server.wait_for_metric("callboard_actor_restarts_total", &[("kind", "worker")], killed);
+    assert_eq!(server.metric("callboard_actor_failures_total", &[("kind", "worker")]), killed);
 }
 
 #[test]
