@@ -3,6 +3,7 @@
 mod callers;
 mod faults;
 mod jobs;
+mod observed;
 mod plain;
 mod processes;
 #[path = "../../../examples/unit-converter/src/units.rs"]
@@ -17,5 +18,6 @@ fn main() -> ExitCode {
         .merge(processes::server())
         .merge(jobs::server())
         .merge(callers::server())
+        .merge(observed::server())
         .run()
 }
