@@ -94,7 +94,7 @@ impl Runtime {
         ];
         series.set("callboard_build_info", "Callboard's version and the server's.", &build, 1);
         let counter = [("counter", self.tokens.name())];
-        series.set("callboard_token_counter_info", "What counts the tokens.", &counter, 1);
+        series.set("callboard_tokenizer_info", "What counts the tokens.", &counter, 1);
         let started = self.started.duration_since(SystemTime::UNIX_EPOCH).ok();
         let gauges = [
             (
