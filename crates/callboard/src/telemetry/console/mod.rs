@@ -24,9 +24,25 @@ const MOST_BRANCHES: usize = 30;
 
 /// A file of the page, with its type.
 pub(super) fn asset(path: &str) -> Option<(&'static str, &'static str)> {
+    macro_rules! scripts {
+        ($($name:literal)*) => {
+            match path.strip_suffix(".js")? {
+                $($name => include_str!(concat!("page/", $name, ".js")),)*
+                _ => return None,
+            }
+        };
+    }
     Some(match path {
         "" => ("text/html; charset=utf-8", include_str!("page/index.html")),
-        _ => return None,
+        "style.css" => ("text/css; charset=utf-8", include_str!("page/style.css")),
+        "icon.svg" => ("image/svg+xml", include_str!("page/icon.svg")),
+        _ => (
+            "text/javascript; charset=utf-8",
+            scripts! {
+                "api" "calls" "chart" "dom" "failures" "format" "history" "main" "metrics"
+                "notice" "overview" "rows" "tools" "tree"
+            },
+        ),
     })
 }
 
