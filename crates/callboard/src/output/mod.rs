@@ -13,6 +13,7 @@ use governor::DefaultDirectRateLimiter;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::authoring::error::Failure;
 use crate::runtime::call::Call;
 use crate::runtime::random_id;
 use crate::telemetry::tokens;
@@ -86,8 +87,24 @@ async fn read(context: Context, wanted: Wanted) -> Result<ToolResult, HandlerErr
     }
 }
 
-/// For a result that is over its budget. If it cannot be kept, it is given whole.
-pub(crate) async fn first_page(
+pub(crate) async fn within(
+    budget: usize,
+    call: &Call,
+    result: Result<ToolResult, HandlerError>,
+) -> Result<ToolResult, HandlerError> {
+    // An error for the model can be as long as a result, as when it passes on a compiler's.
+    let result = result.or_else(|error| match error.into_failure() {
+        Failure::Message(text) | Failure::NotFound(text) => Ok(call.tool_error(Some(text))),
+        other => Err(other),
+    })?;
+    match texts_to_keep(&result).into_iter().map(tokens::estimate).sum::<usize>() > budget {
+        true => first_page(call, result, budget).await,
+        false => Ok(result),
+    }
+}
+
+/// If the rest cannot be kept, the result is given whole.
+async fn first_page(
     call: &Call,
     result: ToolResult,
     budget: usize,

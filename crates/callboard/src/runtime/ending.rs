@@ -161,7 +161,15 @@ impl Call {
         (outcome, self.phrase(code, text))
     }
 
+    pub(crate) fn tool_error(&self, text: Option<String>) -> ToolResult {
+        let detail = text.map(|text| format!(": {text}")).unwrap_or_default();
+        ToolResult::error(format!("Error executing tool {}{detail}", self.entry.name))
+    }
+
     fn phrase(&self, code: i32, text: Option<String>) -> Answer {
+        if self.entry.tool().is_some() {
+            return Answer::Output(Output::Tool(self.tool_error(text)));
+        }
         let detail = text.map(|text| format!(": {text}")).unwrap_or_default();
         let name = &self.entry.name;
         match (&self.input.purpose, &self.entry.body) {
@@ -175,10 +183,6 @@ impl Call {
                 })
             }
             (_, Body::TaskMethods) => Answer::Error(RpcError::new(code, format!("Error{detail}"))),
-            (_, Body::Tool(_)) => {
-                let result = ToolResult::error(format!("Error executing tool {name}{detail}"));
-                Answer::Output(Output::Tool(result))
-            }
             (purpose, _) => {
                 let doing = if matches!(purpose, Purpose::Invoke) {
                     "getting prompt"

@@ -24,7 +24,7 @@ use crate::auth::quotas::Quota;
 use crate::output;
 use crate::tasks::submit::submit;
 use crate::telemetry::metrics::{ActorKind, Outcome};
-use crate::telemetry::tokens;
+
 use crate::{Context, HandlerError, Next};
 
 /// Proxies give up on a response that shows no sign of life, so a slow one becomes a stream.
@@ -204,10 +204,10 @@ async fn perform(call: &Arc<Call>) -> Ending {
         (Purpose::Tasks(method), _) => Box::pin(method.perform(call)).await,
         (_, Body::TaskMethods) => Err(HandlerError::internal("no method was named")),
         (_, Body::Tool(tool)) => {
-            let result = tool.checked(Next::start(context).await?)?;
-            match tool.token_budget.filter(|&budget| tokens::in_result(&result) > budget) {
-                Some(budget) => Box::pin(output::first_page(call, result, budget)).await,
-                None => Ok(result),
+            let result = Next::start(context).await.and_then(|result| tool.checked(result));
+            match tool.token_budget {
+                Some(budget) => Box::pin(output::within(budget, call, result)).await,
+                None => result,
             }
             .map(Output::Tool)
         }

@@ -5,14 +5,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 
 use callboard_protocol::{Content, ContentKind, ResourceBody, ToolResult};
+pub use callboard_tokens::estimate;
 use metrics::{Counter, Gauge, Histogram};
 
 use super::metrics::{Metrics, ToolMetrics};
-
-/// About how many tokens some text takes, as the metrics count them.
-pub fn estimate(text: &str) -> usize {
-    text.len().div_ceil(4)
-}
 
 /// The least that a common host takes: Codex cuts a result here.
 const MOST_THAT_HOSTS_TAKE: usize = 10_000;
