@@ -1,7 +1,7 @@
 // The latest failures, newest first.
 
 import { fill, find, fromTemplate } from "./dom.js";
-import { latency } from "./format.js";
+import { clock, latency } from "./format.js";
 import { Rows } from "./rows.js";
 
 /** @import { Failure } from "./api.js" */
@@ -16,8 +16,6 @@ export const failureRows = new Rows(panel, {
   key: ({ at, name, call }) => `${at} ${name} ${call}`,
   create({ at, kind, name, outcome, call, seconds, traceId }) {
     const row = fromTemplate("failure");
-    const when = new Date(at);
-    const isToday = when.toDateString() === new Date().toDateString();
     const facts = [
       kind !== "tool" && kind,
       call !== null && `#${call}`,
@@ -28,7 +26,7 @@ export const failureRows = new Rows(panel, {
       ".name": name,
       ".tag": outcome.replaceAll("_", " "),
       ".facts": facts.filter(Boolean).join(" · "),
-      time: isToday ? when.toLocaleTimeString([], { hourCycle: "h23" }) : when.toLocaleString(),
+      time: clock(new Date(at)),
     });
     find(".tag", row).classList.add(FAULTS.includes(outcome) ? "bad" : "warn");
     find("time", row).title = at;

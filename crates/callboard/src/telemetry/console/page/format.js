@@ -38,5 +38,11 @@ export const age = orDash((seconds) => {
   return m ? `${m}m ${s % 60}s` : `${s}s`;
 });
 
+/** @param {Date} when */
+export const clock = (when) =>
+  when.toDateString() === new Date().toDateString()
+    ? when.toLocaleTimeString([], { hourCycle: "h23" })
+    : when.toLocaleString([], { hourCycle: "h23", dateStyle: "medium", timeStyle: "short" });
+
 /** @param {number} count @param {string} noun */
 export const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;

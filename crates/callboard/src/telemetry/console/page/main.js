@@ -4,7 +4,7 @@ import { Refusal, fetchMetrics, fetchState, hasToken, setToken } from "./api.js"
 import { callRows, showCalls } from "./calls.js";
 import { fill, find } from "./dom.js";
 import { failureRows, showFailures } from "./failures.js";
-import { age, whole } from "./format.js";
+import { age, clock, whole } from "./format.js";
 import { History } from "./history.js";
 import { parse } from "./metrics.js";
 import { announce } from "./notice.js";
@@ -71,7 +71,7 @@ function lock() {
 /** @param {unknown} error */
 function lose(error) {
   const why = error instanceof Refusal ? error.message : "The server is not answering.";
-  const stale = shown ? ` This is how it was at ${shown.at.toLocaleTimeString()}.` : "";
+  const stale = shown ? ` This is how it was at ${clock(shown.at)}.` : "";
   setLink("lost", `${why}${stale} Trying again…`);
   for (const button of callRows.list.querySelectorAll("button")) button.ariaDisabled = "true";
 }
