@@ -59,6 +59,10 @@ class Server:
     def url(self):
         return self._logged_address("MCP")
 
+    @property
+    def admin_url(self):
+        return self._logged_address("metrics").removesuffix("metrics")
+
     def _logged_address(self, what):
         def find():
             return re.findall(rf"serving {what} at (\S+)\s", self._log_path.read_text())
