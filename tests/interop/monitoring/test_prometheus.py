@@ -180,7 +180,7 @@ def test_the_alerts_watch_series_that_exist(prometheus):
     queries = " ".join(rule["query"] for rule in rules)
     selectors = set(re.findall(r"\b(?:up\b|(?:callboard|mcp|process)_\w+)(?:{.*?})?", queries))
     absent = {it for it in selectors if not prometheus("series", **{"match[]": it})}
-    assert absent <= {"callboard_store_up", "callboard_sessions_durable"}
+    assert not absent
 
 
 def test_a_stuck_thread_raises_its_alert(prometheus):

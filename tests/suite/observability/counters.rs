@@ -27,7 +27,7 @@ fn say(client: &mut TestClient, text: &str) {
 
 #[track_caller]
 fn assert_named(client: &TestClient, name: &str) {
-    let (metrics, info) = (client.metrics(), "callboard_token_counter_info");
+    let (metrics, info) = (client.metrics(), "callboard_tokenizer_info");
     assert_eq!([metrics.value(info, &[("counter", name)]), metrics.value(info, &[])], [1.0; 2]);
 }
 

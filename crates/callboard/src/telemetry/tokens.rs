@@ -20,7 +20,7 @@ const OVERHEAD: usize = 128;
 /// Counts tokens for the metrics in place of the built-in estimate. It runs on a thread of its
 /// own, so it may be slow.
 pub trait TokenCounter: Send + 'static {
-    /// Its name in `callboard_token_counter_info`.
+    /// Its name in `callboard_tokenizer_info`.
     fn name(&self) -> &str;
 
     /// The tokens in `text`.
