@@ -9,6 +9,7 @@ use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
+use crate::hosting::settings::Settings;
 use crate::isolation::Isolation;
 use crate::runtime::caller::Caller;
 use crate::{ServeError, Server, ServerHandle};
@@ -27,6 +28,10 @@ pub(super) struct Link {
 impl Link {
     pub(super) fn open(mut server: Server, caller: Caller) -> Result<Self, ServeError> {
         server.settings.make_private();
+        // A call of a task tool gives its result, however slow the machine.
+        if server.settings.handle_after == Settings::default().handle_after {
+            server.settings.handle_after = GIVE_UP_AFTER;
+        }
         #[cfg(feature = "sqlite")]
         server.settings.store.get_or_insert_with(|| "memory".into());
         let event_loop =
