@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 
 use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 
 use crate::call::Call;
 use crate::check::Checker;
@@ -15,11 +16,19 @@ pub struct Target {
     address: SocketAddr,
     /// Sent with every request.
     headers: String,
+    tokens: Vec<String>,
 }
 
 impl Target {
-    pub fn new(address: SocketAddr, headers: &[(&str, String)]) -> Self {
-        Self { address, headers: headers.iter().map(|(name, value)| header(name, value)).collect() }
+    pub fn new(address: SocketAddr, tokens: Vec<String>) -> Self {
+        Self { address, headers: String::new(), tokens }
+    }
+
+    /// The endpoint as one of its callers uses it: with that caller's token, if there are tokens.
+    pub fn for_caller(&self, number: usize) -> Self {
+        let token = self.tokens.iter().cycle().nth(number);
+        let headers = token.map(|token| header("Authorization", &format!("Bearer {token}")));
+        Self { address: self.address, headers: headers.unwrap_or_default(), tokens: Vec::new() }
     }
 
     pub async fn connect(&self) -> Result<Connection> {
@@ -51,9 +60,14 @@ impl Target {
     }
 
     pub fn request(&self, call: Call) -> Template {
-        let mut headers = version_header(Era::Modern) + &header("Mcp-Method", call.method());
-        headers.extend(call.name().map(|name| header("Mcp-Name", name)));
+        let headers = modern_headers(call.method(), call.name());
         Template::new(self.post(&headers, &protocol::request(call, Era::Modern)), FIRST_ID)
+    }
+
+    /// `name` is the tool or task that `params` addresses.
+    pub fn request_with_tasks(&self, method: &str, name: &str, params: &Value, id: u64) -> Vec<u8> {
+        let body = protocol::request_with_tasks(method, params, id);
+        self.post(&modern_headers(method, Some(name)), &body)
     }
 
     pub fn request_in(&self, session: &str, call: Call) -> Template {
@@ -62,7 +76,7 @@ impl Target {
     }
 
     fn post(&self, more_headers: &str, body: &str) -> Vec<u8> {
-        let Self { address, headers } = self;
+        let Self { address, headers, .. } = self;
         format!(
             "POST /mcp HTTP/1.1\r\n\
              Host: {address}\r\n\
@@ -95,6 +109,12 @@ impl<'a> Caller<'a> {
         ensure!(self.checker.check(reply)? == id, "a reply had the wrong id");
         Ok(())
     }
+}
+
+fn modern_headers(method: &str, name: Option<&str>) -> String {
+    let mut headers = version_header(Era::Modern) + &header("Mcp-Method", method);
+    headers.extend(name.map(|name| header("Mcp-Name", name)));
+    headers
 }
 
 fn session_headers(session: &str) -> String {

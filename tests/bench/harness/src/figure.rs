@@ -21,6 +21,7 @@ pub const P99: Column = column("p99 (µs)", 0);
 pub const MEMORY_EACH: Column = column("Memory each (KiB)", 2);
 pub const IDLE_MEMORY: Column = column("Idle memory (MiB)", 1);
 pub const PEAK_MEMORY: Column = column("Peak memory (MiB)", 1);
+pub const CORE_BUSY: Column = column("Core busy (%)", 0);
 
 pub const fn column(heading: &'static str, decimals: usize) -> Column {
     Column { heading, decimals }

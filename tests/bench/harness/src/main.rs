@@ -3,19 +3,24 @@
 mod call;
 mod check;
 mod client;
+mod collector;
 mod cores;
+mod credentials;
 mod figure;
 mod http;
 mod latency;
 mod load;
+mod postgres;
 mod process;
 mod proof;
 mod protocol;
 mod report;
 mod row;
 mod schedule;
+mod scratch;
 mod server;
 mod summary;
+mod tasks;
 mod template;
 mod text;
 mod trial;
@@ -33,7 +38,9 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use crate::cores::Cores;
 use crate::row::Row;
+use crate::scratch::Scratch;
 use crate::server::Server;
+use crate::tasks::Stocks;
 use crate::trial::Setup;
 use crate::workload::Workload;
 
@@ -57,6 +64,9 @@ struct Options {
     /// The folder that tests/bench/run builds the servers in
     #[arg(long, default_value = "target")]
     target_dir: PathBuf,
+    /// A folder on a disk, in which the servers' stores are made and removed
+    #[arg(long, default_value = "/var/tmp")]
+    scratch_dir: PathBuf,
 }
 
 fn parse_seconds(text: &str) -> Result<Duration> {
@@ -72,7 +82,8 @@ async fn main() -> Result<ExitCode> {
     allow_many_connections()?;
     let servers = chosen_or_all(&options.servers, server::ALL);
     let cores = if options.unpinned { Cores::Shared } else { Cores::claim()? };
-    let setup = Setup { cores, target_dir: options.target_dir, duration: options.seconds };
+    let scratch = Scratch::under(&options.scratch_dir)?;
+    let setup = Setup { cores, scratch, target_dir: options.target_dir, duration: options.seconds };
     let mut exit = ExitCode::SUCCESS;
     for workload in chosen_or_all(&options.workloads, workload::ALL) {
         let rows = compare(&setup, workload, servers, options.rounds).await;
@@ -105,13 +116,14 @@ async fn compare(setup: &Setup, workload: &Workload, servers: &[Server], rounds:
         rows.extend(workload.cases.iter().map(new_row));
     }
     let rounds = if rows.iter().all(|row| row.case.trial.runs_once()) { 1 } else { rounds };
+    let mut stocks = Stocks::default();
     for round in 1..=rounds {
         eprintln!("{}: round {round} of {rounds}", workload.name);
         for row in &mut rows {
             let Ok(samples) = &mut row.samples else {
                 continue;
             };
-            match trial::run(setup, &row.server, &row.case).await {
+            match trial::run(setup, &row.server, &row.case, &mut stocks).await {
                 Ok(sample) => samples.push(sample),
                 Err(error) => row.samples = Err(error),
             }

@@ -6,17 +6,20 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::TempDir;
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
 use crate::client::Target;
-use crate::cores::Cores;
+use crate::collector::Collector;
 use crate::http::{self, Connection};
+use crate::postgres::Postgres;
 use crate::server::{Role, Server};
+use crate::trial::Setup;
 use crate::usage::Usage;
-use crate::workload::{Case, Transport};
+use crate::workload::{Case, Launch, Transport};
 
 const START_LIMIT: Duration = Duration::from_secs(10);
 /// Short beside the quickest start, which it would otherwise blur.
@@ -31,10 +34,12 @@ pub struct Process {
     role: Role,
     /// Where MCP is served, unless it is on stdio.
     http: Option<SocketAddr>,
-    headers: Vec<(&'static str, String)>,
+    tokens: Vec<String>,
     /// Where Callboard serves its metrics.
     pub admin: Option<SocketAddr>,
-    /// Holds the log and any state, so that no run sees another's.
+    pub postgres: Option<Postgres>,
+    pub collector: Option<Collector>,
+    /// Holds the log and the case's files, so that no run sees another's.
     scratch: TempDir,
 }
 
@@ -49,15 +54,18 @@ pub struct Pipes {
 }
 
 impl Process {
-    pub fn start(server: &Server, case: &Case, target_dir: &Path, cores: &Cores) -> Result<Self> {
-        let scratch = TempDir::new()?;
-        let extras = (case.extras)(server, scratch.path())?;
+    /// `state` is the folder in which Callboard keeps its default store.
+    pub fn start(setup: &Setup, server: &Server, case: &Case, state: &Path) -> Result<Self> {
+        let Setup { cores, target_dir, .. } = setup;
+        let scratch = setup.scratch.folder()?;
+        let extras = (case.extras)(&Launch { setup, server, folder: scratch.path() })?;
         let program = target_dir.join(extras.program.unwrap_or(server.program));
         let mut command = Command::new(&program);
         // No variable of the caller's may change a server's settings.
         command
             .env_clear()
             .env("HOME", scratch.path())
+            .env("XDG_STATE_HOME", state)
             .envs(extras.environment)
             .args(server.script)
             .args(extras.flags)
@@ -74,6 +82,9 @@ impl Process {
                 command.arg(flag).arg(address.to_string());
             }
         }
+        if !extras.hosted.is_empty() {
+            command.arg("--").args(extras.hosted);
+        }
 
         let (started, child) = cores.on_server_core(|| (Instant::now(), command.spawn()))?;
         let child = child.with_context(|| format!("cannot start {}", program.display()))?;
@@ -84,8 +95,10 @@ impl Process {
             usage,
             role: server.role,
             http,
-            headers: extras.headers,
+            tokens: extras.tokens,
             admin,
+            postgres: extras.postgres,
+            collector: extras.collector,
             scratch,
         })
     }
@@ -110,7 +123,7 @@ impl Process {
     pub async fn listening(&mut self) -> Result<Endpoint> {
         if let Some(address) = self.http {
             self.poll(async || Connection::open(address).await.is_ok()).await?;
-            return Ok(Endpoint::Http(Target::new(address, &self.headers)));
+            return Ok(Endpoint::Http(Target::new(address, self.tokens.clone())));
         }
         let pipes = self.child.stdin.take().zip(self.child.stdout.take());
         let (input, output) = pipes.context("the pipes are already in use")?;
@@ -129,14 +142,30 @@ impl Process {
         Ok(())
     }
 
-    pub fn last_log_line(&self) -> Option<String> {
+    fn last_log_line(&self) -> Option<String> {
         let log = fs::read_to_string(self.scratch.path().join(LOG_FILE)).ok()?;
         log.lines().next_back().map(str::to_owned)
     }
 
-    /// Kills the server and waits, so that the next one has the core to itself.
-    pub async fn stop(mut self) -> Result<()> {
-        Ok(self.child.kill().await?)
+    /// Asks the server to exit, and waits until it has.
+    pub async fn shut_down(&mut self) -> Result<()> {
+        kill(self.usage.0, Signal::SIGTERM)?;
+        let status = self.child.wait().await?;
+        ensure!(status.success(), "the server shut down with {status}");
+        Ok(())
+    }
+
+    /// Kills the server and waits, so that the next one has the core to itself. A failed
+    /// `outcome` gains the end of the server's log.
+    pub async fn finish<T>(mut self, outcome: Result<T>) -> Result<T> {
+        let outcome = outcome.map_err(|error| match self.last_log_line() {
+            Some(line) => anyhow!("{error:#} (its log ends `{line}`)"),
+            None => error,
+        });
+        if self.child.try_wait()?.is_none() {
+            self.child.kill().await?;
+        }
+        outcome
     }
 }
 

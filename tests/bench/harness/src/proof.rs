@@ -11,6 +11,7 @@ type Series = (&'static str, &'static str);
 
 pub const SLEEPING: Series = ("mcp_tool_in_flight", r#"tool="sleep""#);
 pub const REFUSED: Series = ("mcp_tool_calls_total", r#"outcome="overloaded""#);
+pub const FINISHED_JOBS: Series = ("callboard_tasks_finished_total", r#"tool="job_once""#);
 /// The counters that must grow with every tool call.
 const FOR_EACH_CALL: [Series; 2] = [
     ("mcp_tool_calls_total", r#"outcome="ok""#),
@@ -24,6 +25,10 @@ pub async fn check_calls(admin: Option<SocketAddr>, tool_calls: u64) -> Result<(
 
 pub async fn check_total(admin: Option<SocketAddr>, series: Series, least: u64) -> Result<()> {
     check(admin, &[series], least).await
+}
+
+pub async fn read(admin: SocketAddr, (name, label): Series) -> Result<f64> {
+    Ok(total(&http::get(admin, "/metrics").await?, name, label))
 }
 
 /// Passes a server that has no metrics to show.

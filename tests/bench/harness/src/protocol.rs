@@ -50,16 +50,20 @@ impl Era {
 pub fn request(call: Call, era: Era) -> String {
     let mut params = call.params();
     if era == Era::Modern {
-        params["_meta"] = json!({
-            "io.modelcontextprotocol/protocolVersion": era.version(),
-            "io.modelcontextprotocol/clientInfo": client_info(),
-            "io.modelcontextprotocol/clientCapabilities": {},
-        });
+        params["_meta"] = modern_meta(json!({}));
     }
     if call.progress_updates() > 0 {
         params["_meta"]["progressToken"] = FIRST_ID.into();
     }
     json!({"jsonrpc": "2.0", "id": FIRST_ID, "method": call.method(), "params": params}).to_string()
+}
+
+/// A 2026-07-28 request from a client that has the tasks extension.
+pub fn request_with_tasks(method: &str, params: &Value, id: u64) -> String {
+    let mut request = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
+    let capabilities = json!({"extensions": {"io.modelcontextprotocol/tasks": {}}});
+    request["params"]["_meta"] = modern_meta(capabilities);
+    request.to_string()
 }
 
 pub fn initialize() -> String {
@@ -73,6 +77,14 @@ pub fn initialize() -> String {
 
 pub fn initialized() -> String {
     json!({"jsonrpc": "2.0", "method": "notifications/initialized"}).to_string()
+}
+
+fn modern_meta(capabilities: Value) -> Value {
+    json!({
+        "io.modelcontextprotocol/protocolVersion": Era::Modern.version(),
+        "io.modelcontextprotocol/clientInfo": client_info(),
+        "io.modelcontextprotocol/clientCapabilities": capabilities,
+    })
 }
 
 fn client_info() -> Value {

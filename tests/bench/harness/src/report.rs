@@ -6,7 +6,13 @@ use crate::workload::Workload;
 
 pub fn table(workload: &Workload, rows: &[Row]) -> String {
     let mut text = format!("### {} (`{}`)\n", workload.title, workload.name);
-    if let Some(columns) = rows.iter().find_map(Row::columns) {
+    let mut columns = Vec::new();
+    for column in rows.iter().filter_map(Row::columns).flatten() {
+        if !columns.contains(&column) {
+            columns.push(column);
+        }
+    }
+    if !columns.is_empty() {
         text += "\n";
         text += &line("Server", columns.iter().map(|column| column.heading.into()));
         text += &line("---", columns.iter().map(|_| "---:".into()));
@@ -27,7 +33,8 @@ fn line(first: &str, cells: impl Iterator<Item = String>) -> String {
 }
 
 fn cell(row: &Row, column: Column) -> String {
-    row.median(column).map_or("failed".into(), |value| format!("{value:.0$}", column.decimals))
+    let missing = if row.samples.is_ok() { "" } else { "failed" };
+    row.median(column).map_or(missing.into(), |value| format!("{value:.0$}", column.decimals))
 }
 
 fn failure(row: &Row) -> Option<String> {

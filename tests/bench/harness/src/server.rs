@@ -32,14 +32,16 @@ pub const ALL: &[Server] = &[
     built("rmcp", Role::Peer, "bench/release/peer-rmcp"),
     built("tower-mcp", Role::Peer, "bench/release/peer-tower-mcp"),
     built("turbomcp", Role::Peer, "bench/release/peer-turbomcp"),
-    Server {
-        name: "python",
-        role: Role::Python,
-        program: "bench/python/bin/python",
-        script: Some("tests/bench/peers/python/server.py"),
-    },
+    PYTHON,
     built("floor", Role::Floor, "bench/release/peer-floor"),
 ];
+
+pub const PYTHON: Server = Server {
+    name: "python",
+    role: Role::Python,
+    program: "bench/python/bin/python",
+    script: Some("tests/bench/peers/python/server.py"),
+};
 
 const fn built(name: &'static str, role: Role, program: &'static str) -> Server {
     Server { name, role, program, script: None }

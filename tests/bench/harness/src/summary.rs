@@ -13,6 +13,8 @@ pub enum Summary {
     Growth { column: Column, work: u32 },
     /// What the last case costs beyond each of the others.
     Overhead,
+    /// Each other row's figure over that of the row named `base`.
+    Ratio { column: Column, base: &'static str },
 }
 
 impl Summary {
@@ -27,6 +29,11 @@ impl Summary {
             Self::Overhead => rows.split_last().map_or_else(Vec::new, |(last, others)| {
                 others.iter().filter_map(|base| overhead(last, base)).collect()
             }),
+            Self::Ratio { column, base } => {
+                let (base, others): (Vec<_>, Vec<_>) =
+                    rows.iter().partition(|row| row.name() == base);
+                others.iter().filter_map(|row| ratio(row, base.first()?, column)).collect()
+            }
         }
     }
 }
@@ -47,6 +54,13 @@ fn growth(small: &Row, large: &Row, column: Column, work: u32) -> Option<String>
         "{}, Callboard at {} over {}: **{ratio:.2}x** for {work}x the work",
         column.heading, large.case.label, small.case.label,
     ))
+}
+
+fn ratio(row: &Row, base: &Row, column: Column) -> Option<String> {
+    let ratio = row.median(column)? / base.median(column)?;
+    let short =
+        |row: &Row| if row.case.label.is_empty() { row.server.name } else { row.case.label };
+    Some(format!("{}, {} over {}: **{ratio:.2}x**", column.heading, short(row), short(base)))
 }
 
 fn overhead(row: &Row, base: &Row) -> Option<String> {

@@ -19,8 +19,8 @@ pub struct Usage(pub Pid);
 impl Usage {
     /// User and system time of all threads and all descendants, ended ones too.
     pub fn cpu_time(self) -> Result<Duration> {
-        // This clock counts nanoseconds, so only ended children are counted in ticks.
-        let mut total: Duration = clock_getcpuclockid(self.0)?.now()?.into();
+        // The clocks count nanoseconds, so only ended children are counted in ticks.
+        let mut total = self.own_cpu_time()?;
         for field in REAPED_TICKS {
             total += TICK * self.stat(field).context("the process is gone")?.try_into()?;
         }
@@ -28,6 +28,11 @@ impl Usage {
             total += child.cpu_time()?;
         }
         Ok(total)
+    }
+
+    /// The same without descendants.
+    pub fn own_cpu_time(self) -> Result<Duration> {
+        Ok(clock_getcpuclockid(self.0)?.now()?.into())
     }
 
     pub fn resident_kib(self) -> Result<f64> {

@@ -97,7 +97,7 @@ fn text_only(result: &Value, expected: &str) -> Result<()> {
     Ok(())
 }
 
-fn text_block(result: &Value) -> Result<&str> {
+pub fn text_block(result: &Value) -> Result<&str> {
     match result["content"].as_array().map(Vec::as_slice) {
         Some([block]) if block["type"] == "text" => block["text"].as_str(),
         _ => None,

@@ -34,7 +34,8 @@ impl HttpLoad {
         ids: Ids,
     ) -> Result<Self> {
         let mut clients = Vec::new();
-        for _ in 0..connections {
+        for number in 0..connections {
+            let target = target.for_caller(number);
             let mut connection = target.connect().await?;
             let request = match era {
                 Era::Modern => target.request(call),

@@ -12,7 +12,9 @@ use crate::figure::{CPU_A_NOTIFICATION, MEMORY_EACH, Sample, column, micros};
 use crate::latency::Latencies;
 use crate::verify;
 
-pub(super) async fn measure(Run { process, server, case, duration }: Run<'_>) -> Result<Sample> {
+pub(super) async fn measure(
+    Run { process, server, case, duration, .. }: Run<'_>,
+) -> Result<Sample> {
     let target = process.ready_over_http().await?;
     let (ids, count) = (server.ids(), case.transport.width());
     let mut trigger = target.connect_many(1, &ids).await?.remove(0);

@@ -1,23 +1,30 @@
 //! One run: a fresh server, and one of the ways to measure it.
 
+mod authenticated;
 mod closed_loop;
+mod hosted;
 mod in_flight;
 mod listeners;
 mod overload;
 mod sessions;
 mod start;
 mod steady;
+mod stored_tasks;
+mod tasks;
+mod traced;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use tokio::time::timeout;
 
 use crate::cores::Cores;
 use crate::figure::Sample;
 use crate::process::Process;
+use crate::scratch::Scratch;
 use crate::server::Server;
+use crate::tasks::Stocks;
 use crate::workload::Case;
 
 /// Long enough to fill buffers, pools and lazily built tables.
@@ -44,10 +51,23 @@ pub enum Trial {
     /// One long call on each connection.
     InFlight,
     Overload,
+    /// Small tasks, as fast as the server acknowledges them.
+    Tasks,
+    /// `tasks/get`, from the start of a server whose store has this many tasks.
+    StoredTasks {
+        count: usize,
+    },
+    /// A closed loop, and then a call with no credentials, which must be refused.
+    Authenticated,
+    /// A closed loop, and then a count of the spans that arrived.
+    Traced,
+    /// A closed loop that tells the server's CPU from its child's.
+    Hosted,
 }
 
 pub struct Setup {
     pub cores: Cores,
+    pub scratch: Scratch,
     pub target_dir: PathBuf,
     pub duration: Duration,
 }
@@ -58,6 +78,8 @@ struct Run<'a> {
     server: &'a Server,
     case: &'a Case,
     duration: Duration,
+    /// The tasks that were in the store when the server started.
+    stored: &'a [String],
 }
 
 impl Trial {
@@ -75,21 +97,32 @@ impl Trial {
             Self::Listeners => listeners::measure(run).await,
             Self::InFlight => in_flight::measure(run).await,
             Self::Overload => overload::measure(run).await,
+            Self::Tasks => tasks::measure(run).await,
+            Self::StoredTasks { .. } => stored_tasks::measure(run).await,
+            Self::Authenticated => authenticated::measure(run).await,
+            Self::Traced => traced::measure(run).await,
+            Self::Hosted => hosted::measure(run).await,
         }
     }
 }
 
-pub async fn run(setup: &Setup, server: &Server, case: &Case) -> Result<Sample> {
-    let mut process = Process::start(server, case, &setup.target_dir, &setup.cores)?;
-    let run = Run { process: &mut process, server, case, duration: setup.duration };
+pub async fn run(
+    setup: &Setup,
+    server: &Server,
+    case: &Case,
+    stocks: &mut Stocks,
+) -> Result<Sample> {
+    let state = setup.scratch.folder()?;
+    let mut stored: &[String] = &[];
+    if let Trial::StoredTasks { count } = case.trial {
+        let stock = stocks.of(count, setup, server, case).await?;
+        stock.copy_to(state.path())?;
+        stored = &stock.tasks;
+    }
+    let mut process = Process::start(setup, server, case, state.path())?;
+    let run = Run { process: &mut process, server, case, duration: setup.duration, stored };
     // Overload is the longest trial.
     let limit = setup.duration * overload::STRETCH + PATIENCE;
     let sample = timeout(limit, case.trial.measure(run)).await;
-    let sample = sample.context("the server stopped answering").flatten();
-    let sample = sample.map_err(|error| match process.last_log_line() {
-        Some(line) => anyhow!("{error:#} (its log ends `{line}`)"),
-        None => error,
-    });
-    let stopped = process.stop().await;
-    sample.and_then(|sample| stopped.map(|()| sample))
+    process.finish(sample.context("the server stopped answering").flatten()).await
 }

@@ -25,7 +25,9 @@ const OFFERED_RATE: u32 = 10 * ADMITTED_RATE;
 const FILLING: Duration = Duration::from_millis(500);
 const SERVICE_UNAVAILABLE: u16 = 503;
 
-pub(super) async fn measure(Run { process, server, case, duration }: Run<'_>) -> Result<Sample> {
+pub(super) async fn measure(
+    Run { process, server, case, duration, .. }: Run<'_>,
+) -> Result<Sample> {
     let target = process.ready_over_http().await?;
     let ids = server.ids();
     let mut connections = target.connect_many(case.transport.width(), &ids).await?;

@@ -13,7 +13,7 @@ use crate::latency::Latencies;
 use crate::{proof, schedule};
 
 pub(super) async fn measure(run: Run<'_>, rate: u32) -> Result<Sample> {
-    let Run { process, server, case, duration } = run;
+    let Run { process, server, case, duration, .. } = run;
     let target = process.ready_over_http().await?;
     let ids = server.ids();
     let mut connections = target.connect_many(case.transport.width(), &ids).await?;

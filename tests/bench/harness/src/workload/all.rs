@@ -3,7 +3,7 @@
 use super::{Case, Transport, Workload, extras};
 use crate::call::Call;
 use crate::figure::{
-    CPU, CPU_A_NOTIFICATION, CPU_TO_OPEN, FIRST_REPLY, IDLE_MEMORY, MEMORY_EACH, P99,
+    CPU, CPU_A_NOTIFICATION, CPU_TO_OPEN, FIRST_REPLY, IDLE_MEMORY, MEMORY_EACH, P50, P99, RATE,
 };
 use crate::protocol::Era;
 use crate::server::Role;
@@ -25,6 +25,7 @@ const SMALL: Case = Case {
     transport: http(64),
     extras: extras::none,
 };
+const TRACED: Case = Case { trial: Trial::Traced, ..SMALL };
 
 const fn http(connections: usize) -> Transport {
     Transport::Http { era: Era::Modern, connections }
@@ -46,6 +47,10 @@ const fn start(label: &'static str, transport: Transport) -> Case {
 const fn listeners(label: &'static str, count: usize) -> Case {
     let transport = http(count);
     Case { label, trial: Trial::Listeners, transport, extras: extras::bench_server, ..SMALL }
+}
+
+const fn stored_tasks(label: &'static str, count: usize) -> Case {
+    Case { label, trial: Trial::StoredTasks { count }, extras: extras::one_deployment, ..SMALL }
 }
 
 /// Compares the CPU that the SDKs spend on a call.
@@ -188,5 +193,65 @@ pub const ALL: &[Workload] = &[
             Case { label: "`isolated`", call: Call::Isolated, transport: http(1), ..SMALL },
         ],
         summaries: &[Summary::Overhead],
+    },
+    Workload {
+        name: "tasks",
+        title: "Small durable tasks on SQLite",
+        roles: CALLBOARD,
+        cases: &[Case { trial: Trial::Tasks, ..SMALL }],
+        summaries: &[],
+    },
+    Workload {
+        name: "tasks-postgres",
+        title: "Small durable tasks on PostgreSQL",
+        roles: CALLBOARD,
+        cases: &[Case { trial: Trial::Tasks, extras: extras::postgres, ..SMALL }],
+        summaries: &[],
+    },
+    Workload {
+        name: "stored-tasks",
+        title: "Start and `tasks/get` with many stored tasks",
+        roles: CALLBOARD,
+        cases: &[stored_tasks("100", 100), stored_tasks("100,000", 100_000)],
+        summaries: &[
+            Summary::Growth { column: FIRST_REPLY, work: 1 },
+            Summary::Growth { column: CPU, work: 1 },
+            Summary::Growth { column: P50, work: 1 },
+        ],
+    },
+    Workload {
+        name: "authenticated",
+        title: "A small call with credentials",
+        roles: CALLBOARD,
+        cases: &[
+            Case { label: "anonymous", ..SMALL },
+            Case { label: "JWT", trial: Trial::Authenticated, extras: extras::jwts, ..SMALL },
+            Case {
+                label: "API key",
+                trial: Trial::Authenticated,
+                extras: extras::api_keys,
+                ..SMALL
+            },
+        ],
+        summaries: &[Summary::Ratio { column: CPU, base: "callboard, anonymous" }],
+    },
+    Workload {
+        name: "tracing",
+        title: "A small call with OTLP export",
+        roles: CALLBOARD,
+        cases: &[
+            Case { label: "tracing off", ..SMALL },
+            Case { label: "every trace", extras: extras::every_trace, ..TRACED },
+            Case { label: "1% of traces", extras: extras::one_trace_in_100, ..TRACED },
+            Case { label: "dead collector", extras: extras::dead_collector, ..TRACED },
+        ],
+        summaries: &[Summary::Ratio { column: CPU, base: "callboard, tracing off" }],
+    },
+    Workload {
+        name: "hosted",
+        title: "The Python server, hosted by Callboard and on its own HTTP transport",
+        roles: &[Role::Callboard, Role::Python],
+        cases: &[Case { trial: Trial::Hosted, extras: extras::hosting_python, ..SMALL }],
+        summaries: &[Summary::Ratio { column: RATE, base: "python" }],
     },
 ];

@@ -3,17 +3,16 @@
 mod all;
 mod extras;
 
-use std::path::Path;
-
 use anyhow::Result;
 use clap::ValueEnum;
 use clap::builder::PossibleValue;
 
 pub use self::all::ALL;
 use self::extras::Extras;
+pub use self::extras::Launch;
 use crate::call::Call;
 use crate::protocol::Era;
-use crate::server::{Role, Server};
+use crate::server::Role;
 use crate::summary::Summary;
 use crate::trial::Trial;
 
@@ -34,8 +33,8 @@ pub struct Case {
     pub trial: Trial,
     pub call: Call,
     pub transport: Transport,
-    /// Runs before each start of a server. The folder is for any files that the server needs.
-    pub extras: fn(&Server, &Path) -> Result<Extras>,
+    /// Runs before each start of a server.
+    pub extras: fn(&Launch) -> Result<Extras>,
 }
 
 #[derive(Clone, Copy)]
