@@ -69,9 +69,8 @@ async fn serve(listener: TcpListener, spans: Arc<AtomicUsize>) -> Result<()> {
 
 async fn receive(stream: TcpStream, spans: Arc<AtomicUsize>) -> Result<()> {
     let mut stream = BufReader::new(stream);
-    let mut body = Vec::new();
     loop {
-        body.resize(read_head(&mut stream).await?, 0);
+        let mut body = vec![0; read_head(&mut stream).await?];
         stream.read_exact(&mut body).await?;
         spans.fetch_add(memmem::find_iter(&body, SPAN_NAME).count(), Ordering::Relaxed);
         stream.write_all(ACCEPTED).await?;

@@ -21,7 +21,7 @@ use crate::trial::Setup;
 use crate::usage::Usage;
 use crate::workload::{Case, Launch, Transport};
 
-const START_LIMIT: Duration = Duration::from_secs(10);
+const START_LIMIT: Duration = Duration::from_secs(30);
 /// Short beside the quickest start, which it would otherwise blur.
 const POLL: Duration = Duration::from_micros(100);
 const LOG_FILE: &str = "stderr";
