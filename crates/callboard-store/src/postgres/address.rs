@@ -28,6 +28,12 @@ impl Address {
     pub(super) fn parse(url: &str) -> Result<Self, String> {
         // tokio-postgres knows neither `sslrootcert` nor the modes that verify.
         let (base, query) = url.split_once('?').unwrap_or((url, ""));
+        // The rest of such a password would be taken for a host, and for a name that is logged.
+        if base.matches('@').count() > 1 {
+            return Err(
+                "the PostgreSQL URL is invalid: write @ in a user or password as %40".into()
+            );
+        }
         let mut pairs: Vec<_> = query.split('&').filter(|pair| !pair.is_empty()).collect();
         let mut take = |name: &str| {
             let pair = pairs.extract_if(.., |pair| pair.starts_with(name)).last()?;

@@ -8,7 +8,7 @@ use tokio::sync::Notify;
 use tokio::task::AbortHandle;
 use tokio_postgres::AsyncMessage;
 
-use super::CONNECT_WITHIN;
+use super::ANSWER_WITHIN;
 use super::address::Address;
 
 const RECONNECT_AFTER: Duration = Duration::from_millis(500);
@@ -45,7 +45,7 @@ impl Drop for Listener {
 /// Returns when the connection is lost.
 async fn listen(address: &Address, member: &str, bell: &Notify) {
     let connecting =
-        tokio::time::timeout(CONNECT_WITHIN, address.config.connect(address.tls.clone()));
+        tokio::time::timeout(ANSWER_WITHIN, address.config.connect(address.tls.clone()));
     let Ok(Ok((client, mut connection))) = connecting.await else { return };
     let hear = async {
         while let Some(Ok(message)) = poll_fn(|cx| connection.poll_message(cx)).await {

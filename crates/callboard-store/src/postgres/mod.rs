@@ -5,6 +5,7 @@ mod listener;
 
 use std::collections::HashMap;
 use std::error::Error;
+use std::io;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use deadpool_postgres::{GenericClient, Manager, Object, Pool, PoolError};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
+use tokio_postgres::IsolationLevel;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
 
@@ -60,18 +62,34 @@ impl Postgres {
     }
 
     async fn connect(&self) -> Result<Object> {
-        match tokio::time::timeout(CONNECT_WITHIN, self.pool.get()).await {
+        let pool = self.pool.clone();
+        let mut getting = Box::pin(async move { pool.get().await });
+        match tokio::time::timeout(CONNECT_WITHIN, &mut getting).await {
             Ok(Ok(connection)) => Ok(connection),
             Ok(Err(PoolError::Backend(error))) => Err(self.explain(&error)),
             Ok(Err(error)) => Err(self.out_of_reach(&error)),
-            Err(_) => Err(self.out_of_reach(&"no connection could be had in time")),
+            Err(_) => {
+                // It may yet join the pool. Starting afresh each time would never reach a server
+                // that is slow to let clients in.
+                tokio::spawn(tokio::time::timeout(ANSWER_WITHIN, getting).map(drop));
+                Err(self.out_of_reach(&"no connection could be had in time"))
+            }
         }
     }
 
     async fn migrate(&self) -> Result<()> {
         let sql = |error| self.explain(&error);
         let mut connection = self.connect().await?;
-        let change = connection.transaction().await.map_err(sql)?;
+        // Otherwise it could never store some results, and their tasks would never end.
+        let row = connection.query_one("SHOW server_encoding", &[]).await;
+        let encoding: String = row.and_then(|row| row.try_get(0)).map_err(sql)?;
+        if !["UTF8", "SQL_ASCII"].contains(&&*encoding) {
+            let name = &self.address.name;
+            return Err(StoreError::Refused(format!("{name} is in {encoding}, and must be UTF8")));
+        }
+        // At a stricter level it would not see what the lock's last holder did.
+        let change = connection.build_transaction().isolation_level(IsolationLevel::ReadCommitted);
+        let change = change.start().await.map_err(sql)?;
         change
             .execute("SELECT pg_advisory_xact_lock($1)", &[&MIGRATION_LOCK])
             .await
@@ -150,7 +168,7 @@ impl Postgres {
             None => error.source().map_or(error.to_string(), |source| format!("{error}: {source}")),
         };
         // The classes for connections, rollbacks and shutdowns, and too many clients.
-        let will_pass = error.code().is_none_or(|state| {
+        let will_pass = error.code().map_or(is_from_the_network(error), |state| {
             ["08", "40", "57"].iter().any(|class| state.code().starts_with(class))
                 || *state == SqlState::TOO_MANY_CONNECTIONS
         });
@@ -182,6 +200,13 @@ impl Database for Postgres {
     fn close(&self) -> BoxFuture<'_, ()> {
         async { self.pool.close() }.boxed()
     }
+}
+
+/// As opposed to a wrong certificate, a server with no TLS or a missing password, which no wait
+/// will mend.
+fn is_from_the_network(error: &tokio_postgres::Error) -> bool {
+    let is_of_tls = |cause: &io::Error| cause.get_ref().is_some_and(|it| it.is::<rustls::Error>());
+    error.source().is_none_or(|source| source.downcast_ref().is_some_and(|it| !is_of_tls(it)))
 }
 
 fn translate(sql: &str) -> Arc<str> {
