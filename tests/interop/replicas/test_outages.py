@@ -1,0 +1,53 @@
+"""While the database is down, and once it is back."""
+
+from replicas.clients import Roaming, is_retryable
+from support import LEGACY, wait_for
+
+WATCHED = "test://watched-resource"
+
+
+def test_what_needs_no_database_goes_on_and_the_rest_recovers(pair, postgres):
+    one, other = pair("everything")
+    modern, session, listener = Roaming(one), Roaming(one, LEGACY), Roaming(other)
+    wanted = {"resourceSubscriptions": [WATCHED]}
+    listener.exchange(listener.compose("subscriptions/listen", notifications=wanted))
+    task = modern.submit("slow_compute", seconds=1, label="late")
+    opening = {"jsonrpc": "2.0", "id": 1, "method": "initialize"}
+    opening["params"] = session.requests[1]["params"]
+    postgres.stop()
+
+    for replica in [one, other]:
+        assert replica.probe("readyz") == 200
+        assert modern.at(replica).text("greet", name="Ada") == "Hello, Ada!"
+        assert is_retryable(modern.call("slow_compute"))
+        assert is_retryable(modern.request("tasks/get", taskId=task))
+    assert session.text("greet", name="Ada") == "Hello, Ada!"
+    assert session.text("test_trigger_resource_update") == "updated"
+    refusals = [session.send_raw("POST", opening), session.send_raw("DELETE")]
+    for refused in [*refusals, session.at(other).ping()]:
+        assert (refused.status_code, is_retryable(refused.json())) == (503, True)
+        assert "Retry-After" in refused.headers
+    one.expect_in_flight("slow_compute", 0)
+
+    postgres.start()
+    wait_for(lambda: session.ping().status_code == 200, "the session to be found")
+    assert modern.at(other).task(task)["result"]["content"][0]["text"] == "Finished late"
+    assert listener.heard("notifications/resources/updated")["params"]["uri"] == WATCHED
+    assert Roaming(one, LEGACY).at(other).text("greet", name="Bob") == "Hello, Bob!"
+
+
+def test_a_replica_is_not_ready_until_its_database_is(start, postgres):
+    postgres.stop()
+    replica = start("everything")
+    wait_for(lambda: "waits for the store" in replica.logged(), "a first try")
+    assert (replica.probe("healthz"), replica.probe("readyz")) == (200, 503)
+    postgres.start()
+    client = Roaming(replica.ready())
+    assert client.task(client.submit("slow_compute"))["status"] == "completed"
+
+
+def test_a_replica_that_waits_for_its_database_can_be_stopped(start, postgres):
+    postgres.stop()
+    replica = start("everything")
+    wait_for(lambda: "waits for the store" in replica.logged(), "a first try")
+    replica.shut_down()
