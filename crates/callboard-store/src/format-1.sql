@@ -49,6 +49,6 @@ CREATE TABLE callboard_records (
     name TEXT NOT NULL,
     expires BIGINT NOT NULL,
     body TEXT NOT NULL,
-    PRIMARY KEY (server, name)
+    PRIMARY KEY (name, server)
 );
 CREATE INDEX callboard_records_expiring ON callboard_records (expires);

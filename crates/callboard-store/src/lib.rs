@@ -84,7 +84,7 @@ impl Store {
         const BATCH: usize = 1000;
         let mut has_more = false;
         for sql in [tasks::PURGE, records::PURGE, members::PURGE] {
-            has_more |= self.run(sql, [BATCH.into()]).await?.len() == BATCH;
+            has_more |= self.run(sql, [BATCH.into()]).await?.len() >= BATCH;
         }
         Ok(has_more)
     }

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use crate::{Result, Statement, Store};
 
-pub(crate) const PURGE: &str = "DELETE FROM callboard_records WHERE (server, name) IN (
-    SELECT server, name FROM callboard_records WHERE expires < {now} LIMIT $1 {skip_locked}
+/// By name alone, since SQLite reads the whole table to match a pair of columns.
+pub(crate) const PURGE: &str = "DELETE FROM callboard_records WHERE expires < {now} AND name IN (
+    SELECT name FROM callboard_records WHERE expires < {now} LIMIT $1 {skip_locked}
 ) RETURNING name";
 
 impl Store {
