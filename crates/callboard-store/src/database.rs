@@ -33,7 +33,7 @@ pub trait Database: Send + Sync {
 /// | `{skip_locked}` | the same, passing over rows that are already locked |
 /// | `{share_lock}` | what keeps a query's rows from being deleted meanwhile |
 /// | `{by_queue}` | any hint that it needs to read the queue by its index |
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Statement {
     /// The SQL.
     pub sql: &'static str,

@@ -62,6 +62,8 @@ macro_rules! keeps_the_contract {
             expired_tasks_vanish_and_running_ones_do_not
             a_list_pages_through_one_callers_tasks
             mail_arrives_once_and_in_order
+            a_broadcast_reaches_the_rest_of_the_deployment
+            records_are_added_all_or_none
             the_first_record_stands_and_a_removed_one_stays_removed
         );
     };
@@ -233,6 +235,36 @@ pub(crate) async fn mail_arrives_once_and_in_order(site: Site) {
     assert!(!one.send("other", "too late".into()).await.unwrap());
 }
 
+pub(crate) async fn a_broadcast_reaches_the_rest_of_the_deployment(site: Site) {
+    let [sender, live, lapsed] = ["sender", "live", "lapsed"].map(|name| site.member(name));
+    let foreign = site.member_of("server", "other data", "foreign");
+    for member in [&sender, &live, &foreign] {
+        member.renew(HOUR).await.unwrap();
+    }
+    lapsed.renew(Duration::ZERO).await.unwrap();
+    tick().await;
+    let letters = vec!["z".repeat(100_000), "a".into(), "m".into()];
+    let mut reached = sender.broadcast(letters.clone()).await.unwrap();
+    reached.sort();
+    assert_eq!(reached, ["lapsed", "live"]);
+    assert!(sender.have_mail(&reached).await.unwrap());
+    assert_eq!(live.collect().await.unwrap(), letters);
+    assert!(!sender.have_mail(&reached).await.unwrap(), "no one waits for a lapsed member");
+    assert_eq!(lapsed.collect().await.unwrap(), letters);
+    for member in [sender, foreign] {
+        assert!(member.collect().await.unwrap().is_empty());
+    }
+}
+
+pub(crate) async fn records_are_added_all_or_none(site: Site) {
+    let store = site.member("one");
+    let records = |names: [&str; 2]| names.map(|name| (name.into(), "body".into())).into();
+    store.add_records(records(["a", "b"]), HOUR).await.unwrap();
+    store.add_records(records(["c", "a"]), HOUR).await.unwrap_err();
+    assert_eq!(store.record("b").await.unwrap().as_deref(), Some("body"));
+    assert_eq!(store.record("c").await.unwrap(), None);
+}
+
 pub(crate) async fn the_first_record_stands_and_a_removed_one_stays_removed(site: Site) {
     let (one, other) = (site.member("one"), site.member("other"));
     let (first, second) = tokio::join!(
@@ -251,4 +283,11 @@ pub(crate) async fn the_first_record_stands_and_a_removed_one_stays_removed(site
     tick().await;
     assert_eq!(one.record("brief").await.unwrap(), None);
     assert_eq!(one.add_record("brief", "new".into(), HOUR).await.unwrap(), "new");
+
+    let namesake = site.member_of("another server", "d", "x");
+    namesake.add_record("brief", "old".into(), Duration::ZERO).await.unwrap();
+    tick().await;
+    one.purge().await.unwrap();
+    assert!(!namesake.update_record("brief", None, HOUR).await.unwrap());
+    assert_eq!(one.record("brief").await.unwrap().as_deref(), Some("new"));
 }
