@@ -9,7 +9,7 @@ use std::io;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use deadpool_postgres::{GenericClient, Manager, Object, Pool, PoolError};
+use deadpool_postgres::{GenericClient, Hook, HookError, Manager, Object, Pool, PoolError};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
@@ -28,6 +28,11 @@ const CONNECTIONS: usize = 15;
 const CONNECT_WITHIN: Duration = Duration::from_secs(2);
 /// Room for a result of tens of megabytes.
 const ANSWER_WITHIN: Duration = Duration::from_secs(10);
+/// The server gives up before we do, or a statement that waits for a lock would still run once
+/// its caller had been told that it failed. Nor may a replica that vanishes keep its locks.
+const SESSION_SETTINGS: &str = "SET statement_timeout = '8s';
+    SET idle_in_transaction_session_timeout = '30s';
+    SET client_min_messages = warning";
 /// The advisory lock under which one replica migrates: "Callbord".
 const MIGRATION_LOCK: i64 = 0x4361_6c6c_626f_7264;
 
@@ -56,7 +61,11 @@ impl Postgres {
     pub fn new(url: &str) -> Result<Self> {
         let address = Arc::new(Address::parse(url).map_err(StoreError::Failed)?);
         let manager = Manager::new(address.config.clone(), address.tls.clone());
-        let pool = Pool::builder(manager).max_size(CONNECTIONS).build();
+        let set_up = Hook::async_fn(|client, _| {
+            async { client.batch_execute(SESSION_SETTINGS).await.map_err(HookError::Backend) }
+                .boxed()
+        });
+        let pool = Pool::builder(manager).max_size(CONNECTIONS).post_create(set_up).build();
         let pool = pool.map_err(|error| StoreError::Failed(error.to_string()))?;
         Ok(Self { address, pool, sql: Mutex::default(), listener: OnceLock::new() })
     }
@@ -90,6 +99,7 @@ impl Postgres {
         // At a stricter level it would not see what the lock's last holder did.
         let change = connection.build_transaction().isolation_level(IsolationLevel::ReadCommitted);
         let change = change.start().await.map_err(sql)?;
+        change.batch_execute("SET LOCAL statement_timeout = 0").await.map_err(sql)?;
         change
             .execute("SELECT pg_advisory_xact_lock($1)", &[&MIGRATION_LOCK])
             .await
@@ -130,8 +140,9 @@ impl Postgres {
         match tokio::time::timeout(ANSWER_WITHIN, work).await {
             Ok(done) => done.map_err(|error| self.explain(&error)),
             Err(_) => {
-                // It may be half open, and must not go back in the pool.
+                // It may be half open, as after a failover, and then so are the idle ones.
                 drop(Object::take(connection));
+                self.pool.retain(|_, _| false);
                 Err(self.out_of_reach(&"it did not answer in time"))
             }
         }

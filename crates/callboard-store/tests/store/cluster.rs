@@ -72,7 +72,7 @@ impl Place {
         Site(Box::new(move || Arc::new(Patient(Postgres::new(&url).unwrap()))))
     }
 
-    async fn client(&self) -> Client {
+    pub(crate) async fn client(&self) -> Client {
         let (client, connection) = tokio_postgres::connect(&self.url(), NoTls).await.unwrap();
         tokio::spawn(connection);
         client

@@ -160,6 +160,19 @@ async fn a_server_that_is_slow_to_let_clients_in_is_reached_in_the_end() {
     prepare(&format!("{url}?options=-c%20post_auth_delay%3D3")).await.unwrap();
 }
 
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_statement_that_timed_out_on_a_lock_does_not_run_later() {
+    let place = Place::migrated().await;
+    let (store, holder) = (place.site().member("one"), place.client().await);
+    store.renew(HOUR).await.unwrap();
+    store.send("one", "letter".into()).await.unwrap();
+    holder.batch_execute("BEGIN; SELECT FROM callboard_mail FOR UPDATE").await.unwrap();
+    assert!(matches!(store.collect().await, Err(StoreError::Busy(_))));
+    holder.batch_execute("COMMIT").await.unwrap();
+    assert_eq!(store.collect().await.unwrap(), ["letter"]);
+}
+
 #[test]
 fn a_malformed_url_is_refused_without_its_password() {
     for url in [
