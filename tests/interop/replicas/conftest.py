@@ -23,10 +23,12 @@ def postgres():
 
 @pytest.fixture
 def database(postgres):
+    """A schema, which is far cheaper than a database."""
     name = f"test{next(NUMBERS)}"
     postgres.start()
-    postgres.sql("postgres", f"CREATE DATABASE {name}")
-    return SimpleNamespace(url=postgres.url(name), sql=partial(postgres.sql, name))
+    postgres.sql(name, f"CREATE SCHEMA {name}")
+    sql, locked = partial(postgres.sql, name), partial(postgres.locked, name)
+    return SimpleNamespace(url=postgres.url(name), sql=sql, locked=locked)
 
 
 @pytest.fixture

@@ -64,11 +64,23 @@ class Postgres:
             self._run("pg_ctl", "stop", "-D", "data", "-m", mode)
             self.is_up = False
 
-    def url(self, database):
-        return f"postgres://mcp:{PASSWORD}@127.0.0.1:{self.port}/{database}"
+    def url(self, schema):
+        server = f"postgres://mcp:{PASSWORD}@127.0.0.1:{self.port}"
+        return f"{server}/postgres?options=-csearch_path%3D{schema}"
 
-    def sql(self, database, sql):
-        return self._run("psql", "-XAtc", sql, self.url(database)).strip()
+    def sql(self, schema, sql):
+        return self._run("psql", "-XAtc", sql, self.url(schema)).strip()
+
+    @contextmanager
+    def locked(self, schema):
+        """Meanwhile the database takes statements, and answers none."""
+        command = [self.programs / "psql", "-XAtq", "-v", "ON_ERROR_STOP=1", self.url(schema)]
+        tables = "callboard_tasks, callboard_records, callboard_members"
+        pipe = subprocess.PIPE
+        with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as psql:
+            print(f"BEGIN; LOCK {tables}; SELECT 'locked';", file=psql.stdin, flush=True)
+            assert psql.stdout.readline() == "locked\n"
+            yield
 
 
 class Replica(Server):

@@ -36,6 +36,26 @@ def test_what_needs_no_database_goes_on_and_the_rest_recovers(pair, postgres):
     assert Roaming(one, LEGACY).at(other).text("greet", name="Bob") == "Hello, Bob!"
 
 
+def test_a_database_that_hangs_past_the_leases_holds_up_no_call_and_ends_no_task(pair, database):
+    one, other = pair("everything")
+    modern, session = Roaming(one), Roaming(one, LEGACY)
+    task = modern.submit("confirm_delete", filename="a")
+    (question,) = modern.task(task, {"input_required"})["inputRequests"]
+    with database.locked():
+        # If each waited for the store to give up, the test would run out of time.
+        for client in [modern, session] * 40:
+            assert client.text("greet", name="Ada") == "Hello, Ada!"
+        assert is_retryable(modern.request("tasks/get", taskId=task))
+
+    live = (
+        "SELECT count(*) FROM callboard_members WHERE lease_ends > extract(epoch FROM now()) * 1e3"
+    )
+    wait_for(lambda: database.sql(live) == "2", "the leases to be renewed")
+    yes = {"action": "accept", "content": {"confirm": True}}
+    modern.at(other).request("tasks/update", taskId=task, inputResponses={question: yes})
+    assert modern.task(task)["result"]["content"][0]["text"] == "Deleted a"
+
+
 def test_a_replica_is_not_ready_until_its_database_is(start, postgres):
     postgres.stop()
     replica = start("everything")

@@ -25,7 +25,7 @@ def load(*jobs):
             rounds[index] += 1
 
     def go_on():
-        goals = [done + 4 for done in rounds]
+        goals = [done + 2 for done in rounds]
 
         def is_reached():
             for thread in threads:
