@@ -36,6 +36,19 @@ def test_what_needs_no_database_goes_on_and_the_rest_recovers(pair, postgres):
     assert Roaming(one, LEGACY).at(other).text("greet", name="Bob") == "Hello, Bob!"
 
 
+def test_a_change_to_a_session_in_an_outage_is_stored_afterwards(start, postgres, database):
+    session = Roaming(start("everything").ready(), LEGACY)
+    postgres.stop()
+    assert session.request("logging/setLevel", level="emergency")["result"] == {}
+    postgres.start()
+
+    def is_stored():
+        assert session.ping().status_code == 200
+        return database.sql("SELECT 1 FROM callboard_records WHERE body LIKE '%emergency%'")
+
+    wait_for(is_stored, "the new level to be stored")
+
+
 def test_a_database_that_hangs_past_the_leases_holds_up_no_call_and_ends_no_task(pair, database):
     one, other = pair("everything")
     modern, session = Roaming(one), Roaming(one, LEGACY)
