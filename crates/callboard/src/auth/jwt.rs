@@ -21,7 +21,7 @@ const MOST_REMEMBERED: usize = 20_000;
 pub(super) struct Issuer {
     name: String,
     audiences: Vec<String>,
-    pub(super) keys: KeySource,
+    pub(super) keys: Arc<KeySource>,
 }
 
 /// A token whose signature, issuer and audience are good under one set of keys.
@@ -56,7 +56,7 @@ impl Issuer {
         Ok(Some(Self {
             name: name.clone(),
             audiences: spellings(settings.auth_audience.as_ref().unwrap_or(url)).into(),
-            keys: KeySource::new(name, settings.auth_jwks.as_deref())?,
+            keys: KeySource::new(name, settings.auth_jwks.as_deref())?.into(),
         }))
     }
 

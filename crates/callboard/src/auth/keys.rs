@@ -27,7 +27,7 @@ pub(super) struct KeySource {
     place: Place,
     current: RwLock<Result<Arc<KeySet>, String>>,
     /// Held during a fetch, so that there is one at a time.
-    times: tokio::sync::Mutex<Times>,
+    times: Arc<tokio::sync::Mutex<Times>>,
 }
 
 enum Place {
@@ -118,7 +118,10 @@ impl KeySource {
     }
 
     /// The keys, fetched again first if none suits the token, as after a rotation.
-    pub(super) async fn having(&self, header: &Header) -> Result<Arc<KeySet>, AuthError> {
+    pub(super) async fn having(
+        self: &Arc<Self>,
+        header: &Header,
+    ) -> Result<Arc<KeySet>, AuthError> {
         let current = self.current.read().clone();
         match current.ok().filter(|keys| keys.for_header(header).next().is_some()) {
             Some(keys) => Ok(keys),
@@ -126,12 +129,17 @@ impl KeySource {
         }
     }
 
-    pub(super) async fn renewed(&self) -> Result<Arc<KeySet>, AuthError> {
-        let (asked, mut times) = (Instant::now(), self.times.lock().await);
+    pub(super) async fn renewed(self: &Arc<Self>) -> Result<Arc<KeySet>, AuthError> {
+        let (asked, mut times) = (Instant::now(), self.times.clone().lock_owned().await);
         let was_just_tried = times.tried.is_some_and(|tried| tried >= asked);
         if !was_just_tried && is_older(times.prompted, FETCH_AT_MOST_EVERY) {
-            self.refresh(&mut times).await;
-            times.prompted = times.tried;
+            // Apart from the request, or a client that hangs up would undo the fetch and its count.
+            let source = self.clone();
+            let fetch = tokio::spawn(async move {
+                source.refresh(&mut times).await;
+                times.prompted = times.tried;
+            });
+            let _ = fetch.await;
         }
         self.current.read().clone().map_err(AuthError::Unavailable)
     }
