@@ -60,7 +60,9 @@ impl ApiKeys {
             let wrong = |why: &str| format!("{path}, line {number}: {why}");
             let mut words = line.split_whitespace().take_while(|word| !word.starts_with('#'));
             let Some(key) = words.next() else { continue };
-            let subject = words.next().ok_or_else(|| wrong("expected KEY SUBJECT [SCOPE…]"))?;
+            let subject = words.next().filter(|word| is_subject(word));
+            let subject = subject
+                .ok_or_else(|| wrong("expected KEY SUBJECT [SCOPE…], with only spaces between"))?;
             let scopes: Vec<_> =
                 words.flat_map(|word| word.split(',')).filter(|it| !it.is_empty()).collect();
             scopes
@@ -76,12 +78,18 @@ impl ApiKeys {
     }
 }
 
+/// Were the `=` of `KEY = ada` taken for a subject, all callers would share their things.
+fn is_subject(word: &str) -> bool {
+    word.contains(char::is_alphanumeric) && !word.contains([',', ';', '"'])
+}
+
 fn hash_of(key: &str) -> Result<[u8; 32], &'static str> {
     let Some(hex) = key.strip_prefix("sha256:") else {
-        let is_plain = key.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"'".contains(&byte));
+        // RFC 6750's alphabet, so that neither an email address nor `KEY,` passes for a key.
+        let is_plain = key.bytes().all(|it| it.is_ascii_alphanumeric() || b"-._~+/=".contains(&it));
         return match key.len() >= SHORTEST_KEY && is_plain {
             true => Ok(Sha256::digest(key).into()),
-            false => Err("a line starts with its key: 16 or more ASCII characters, with no quotes"),
+            false => Err("a line starts with its key: 16 or more letters, digits or -._~+/="),
         };
     };
     let byte = |at: usize| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok();
