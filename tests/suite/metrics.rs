@@ -39,11 +39,14 @@ fn every_series_exists_at_zero_before_its_first_event() {
     assert_eq!([metrics.in_flight("echo"), metrics.sessions("http")], [0, 0]);
     for name in ["callboard_actor_starts_total", "callboard_actor_failures_total"] {
         has_type(name, "counter");
-        for kind in ["session", "execution", "worker"] {
+        for kind in ["session", "execution"] {
             assert_eq!(metrics.value(name, &[("kind", kind)]), 0.0);
         }
     }
-    assert_eq!(metrics.value("callboard_actor_failures_total", &[("kind", "pool")]), 0.0);
+    // These start with the server, so only their failures are sure to be at zero.
+    for kind in ["pool", "worker"] {
+        assert_eq!(metrics.value("callboard_actor_failures_total", &[("kind", kind)]), 0.0);
+    }
 }
 
 #[test]
