@@ -15,7 +15,7 @@ use crate::telemetry::metrics::ActorKind;
 const SLEEP_AFTER: Duration = Duration::from_millis(750);
 /// Also how long a replica that missed the news could go on serving a session that has ended.
 const LONGEST_RENEWAL: Duration = Duration::from_secs(10 * 60);
-const RETRY_RENEWAL_AFTER: Duration = Duration::from_secs(5);
+const RETRY_RENEWAL_AFTER: Duration = Duration::from_secs(1);
 
 pub(super) struct Activity {
     actor: Option<ActorRef<CheckIdle>>,
@@ -25,6 +25,8 @@ pub(super) struct Activity {
     is_check_due: bool,
     /// When its record in the store is next to be renewed, if it has one.
     renew_at: Option<Instant>,
+    /// Whether its record lacks a change that could not be written.
+    is_unsaved: bool,
     restarts: RestartBudget,
 }
 
@@ -37,6 +39,7 @@ impl Activity {
             last_active: now,
             is_check_due: false,
             renew_at: None,
+            is_unsaved: false,
             restarts,
         }
     }
@@ -78,19 +81,20 @@ impl Session {
         self.activity.lock().renew_at.is_some()
     }
 
-    /// Says whether the record is due, as of the last activity, and if so puts the next turn off.
-    pub(crate) fn take_turn_to_renew(&self, period: Duration) -> bool {
+    /// If the record is due as of the last activity, puts the next turn off, and says whether a
+    /// change is still to be written.
+    pub(crate) fn take_turn_to_renew(&self, period: Duration) -> Option<bool> {
         let mut activity = self.activity.lock();
         let now = activity.last_active;
-        let is_due = activity.renew_at.is_some_and(|due| due <= now);
-        if is_due {
-            activity.renew_at = Some(now + period.min(LONGEST_RENEWAL));
-        }
-        is_due
+        activity.renew_at.filter(|&due| due <= now)?;
+        activity.renew_at = Some(now + period.min(LONGEST_RENEWAL));
+        Some(std::mem::take(&mut activity.is_unsaved))
     }
 
-    pub(crate) fn renew_again_soon(&self) {
-        self.activity.lock().renew_at = Some(Instant::now() + RETRY_RENEWAL_AFTER);
+    pub(crate) fn renew_again_soon(&self, is_unsaved: bool) {
+        let mut activity = self.activity.lock();
+        activity.renew_at = Some(Instant::now() + RETRY_RENEWAL_AFTER);
+        activity.is_unsaved |= is_unsaved;
     }
 
     /// How long nothing has been open or asked.

@@ -134,34 +134,35 @@ impl Runtime {
 
     /// Keeps the record of a session that is in use from expiring.
     pub(crate) fn renew_session(self: &Arc<Self>, session: &Arc<Session>) {
-        if session.take_turn_to_renew(self.renewal_period()) {
+        if let Some(is_unsaved) = session.take_turn_to_renew(self.renewal_period()) {
             let (runtime, session) = (self.clone(), session.clone());
-            tokio::spawn(async move { runtime.write_session(&session, None).await });
+            tokio::spawn(async move { runtime.write_session(&session, is_unsaved).await });
         }
     }
 
-    async fn write_session(self: &Arc<Self>, session: &Session, record: Option<String>) {
+    async fn write_session(self: &Arc<Self>, session: &Session, has_changed: bool) {
         let (name, keep) = (name_of(session.id), self.keep_sessions_for());
+        let record = has_changed.then(|| record_of(session)).flatten();
         match async { self.storage.store()?.update_record(&name, record, keep).await }.await {
             Ok(true) => {}
             Ok(false) => self.end_session(session, Stop::SessionEnded),
             Err(cause) => {
                 self.storage.complain(&cause);
-                session.renew_again_soon();
+                session.renew_again_soon(has_changed);
             }
         }
     }
 
     /// Stores a change that was made here, and tells the other replicas.
     pub(crate) async fn share_change(self: &Arc<Self>, session: &Session, change: Change) {
-        self.write_session(session, record_of(session)).await;
+        self.write_session(session, true).await;
         self.tell_replicas(Letter::SessionChanged(session.id, change)).await;
     }
 
     /// Takes a change that was made elsewhere. Writing it again mends any two that crossed.
     pub(crate) fn adopt_change(self: &Arc<Self>, session: Arc<Session>, change: Change) {
         let (runtime, _) = (self.clone(), session.apply(self, change));
-        tokio::spawn(async move { runtime.write_session(&session, record_of(&session)).await });
+        tokio::spawn(async move { runtime.write_session(&session, true).await });
     }
 
     /// Ends a session everywhere and for good, or leaves it as it is.
