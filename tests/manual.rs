@@ -10,6 +10,7 @@ macro_rules! pages {
 
 pages! {
     readme: "../README.md",
+    authorization: "../docs/authorization.md",
     limits: "../docs/limits.md",
     long_running_tools: "../docs/long-running-tools.md",
     monitoring: "../docs/monitoring.md",

@@ -3,6 +3,7 @@
 mod support;
 
 mod arguments;
+mod auth;
 mod authoring;
 mod compile_fail;
 mod embedding;
@@ -17,6 +18,7 @@ mod observability;
 mod official_client;
 mod protocol;
 mod questions;
+mod restarts;
 mod sessions;
 mod stdio;
 mod supervision;

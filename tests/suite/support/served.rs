@@ -49,19 +49,40 @@ pub(crate) struct HttpClient {
     pub(crate) session: Option<String>,
     address: SocketAddr,
     revision: Revision,
+    token: Option<String>,
 }
 
 impl HttpClient {
     #[track_caller]
     pub(crate) fn connect(address: SocketAddr, revision: Revision) -> Self {
-        println!("as a {revision} client over HTTP");
-        let mut client = Self { session: None, address, revision };
-        if !revision.is_modern() {
-            let hello = Request::of(&initialize(revision)).send(address).expect(200);
-            client.session = Some(hello.header("mcp-session-id").expect("a session").into());
-            client.post(initialized()).expect(202);
+        Self { session: None, address, revision, token: None }.shake_hands()
+    }
+
+    #[track_caller]
+    pub(crate) fn connect_as(address: SocketAddr, revision: Revision, token: &str) -> Self {
+        Self { session: None, address, revision, token: Some(token.into()) }.shake_hands()
+    }
+
+    #[track_caller]
+    fn shake_hands(mut self) -> Self {
+        println!("as a {} client over HTTP", self.revision);
+        if !self.revision.is_modern() {
+            let hello = self.authorized(Request::of(&initialize(self.revision)));
+            let hello = hello.send(self.address).expect(200);
+            self.session = Some(hello.header("mcp-session-id").expect("a session").into());
+            self.post(initialized()).expect(202);
         }
-        client
+        self
+    }
+
+    /// The same client and session, with another token.
+    pub(crate) fn with_token(&self, token: &str) -> Self {
+        Self { token: Some(token.into()), ..self.clone() }
+    }
+
+    /// The same client and session, talking to another process.
+    pub(crate) fn at(&self, address: SocketAddr) -> Self {
+        Self { address, ..self.clone() }
     }
 
     /// The request that would carry a message, for a test to alter.
@@ -107,8 +128,13 @@ impl HttpClient {
         self.identified(Request::new("DELETE", "/mcp")).send(self.address)
     }
 
+    fn authorized(&self, request: Request) -> Request {
+        self.token.iter().fold(request, |request, token| request.bearer(token))
+    }
+
     fn identified(&self, request: Request) -> Request {
-        let request = request.header("MCP-Protocol-Version", self.revision.as_str());
+        let request =
+            self.authorized(request).header("MCP-Protocol-Version", self.revision.as_str());
         self.session.iter().fold(request, |request, id| request.header("Mcp-Session-Id", id))
     }
 }
