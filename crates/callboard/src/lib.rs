@@ -38,14 +38,14 @@ mod transport;
 
 pub use auth::claims::Claims;
 pub use auth::{AuthError, Verifier};
-pub use authoring::context::{Completing, Context};
+pub use authoring::context::{Completing, Context, SessionWatch};
 pub use authoring::error::{DefinitionError, HandlerError, PromptError, ResourceError, ToolError};
 pub use authoring::handle::{ActorInfo, ServerHandle};
 pub use authoring::middleware::{Middleware, Next, ToolCall, ToolFuture, ToolHandler};
 pub use authoring::output::{Json, PromptOutput, ResourceOutput, ToolOutput};
 pub use authoring::parameter::Parameter;
 pub use authoring::progress::{Amount, Progress};
-pub use authoring::prompt::{IntoPrompt, Prompt};
+pub use authoring::prompt::{IntoPrompt, Prompt, PromptResult};
 pub use authoring::resource::{IntoResource, Resource};
 pub use authoring::server::Server;
 pub use authoring::state::{Lifespan, State};
@@ -86,8 +86,8 @@ pub use callboard_macros::resource;
 pub use callboard_macros::tool;
 pub use callboard_protocol::{
     Annotations, CacheHint, CacheScope, Capability, Content, ContentKind, Icon, Implementation,
-    JsonObject, LogLevel, PromptMessage, ResourceBody, ResourceContents, ResourceDefinition,
-    Revision, Role, RpcError, ToolAnnotations, ToolDefinition, ToolResult,
+    JsonObject, LogLevel, PromptDefinition, PromptMessage, ResourceBody, ResourceContents,
+    ResourceDefinition, Revision, Role, RpcError, ToolAnnotations, ToolDefinition, ToolResult,
 };
 pub use children::Child;
 pub use hosting::ServeError;
@@ -105,7 +105,7 @@ pub use telemetry::tokens::TokenCounter;
 pub use telemetry::tokens::estimate as estimate_tokens;
 pub use transport::http::HttpService;
 pub use transport::http::response::HttpBody;
-pub use {schemars, serde, serde_json, tokio, tracing};
+pub use {clap, schemars, serde, serde_json, tokio, tracing};
 
 #[cfg(feature = "mimalloc")]
 #[global_allocator]

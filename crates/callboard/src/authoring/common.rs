@@ -194,3 +194,23 @@ macro_rules! common_options {
     };
 }
 pub(super) use common_options;
+
+/// The builder method of the handlers whose arguments a user types.
+macro_rules! completion_option {
+    () => {
+        /// Suggests values for every argument that has no `#[arg(complete)]` of its own.
+        #[must_use]
+        pub fn complete<F, Suggesting>(mut self, suggest: F) -> Self
+        where
+            F: Fn($crate::Context, $crate::Completing) -> Suggesting + Send + Sync + 'static,
+            Suggesting: Future<Output = Result<Vec<String>, $crate::HandlerError>> + Send + 'static,
+        {
+            self.common.input.completers.push((
+                $crate::runtime::entry::ANY_ARGUMENT.into(),
+                Box::new(move |context, typed| Box::pin(suggest(context, typed))),
+            ));
+            self
+        }
+    };
+}
+pub(super) use completion_option;

@@ -1,6 +1,6 @@
 //! A handler's view of its call.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use callboard_protocol::{Capability, Implementation, JsonObject, LogLevel, Revision};
@@ -12,6 +12,7 @@ use crate::authoring::error::Failure;
 use crate::questions::Question;
 use crate::runtime::call::{Call, Purpose};
 use crate::runtime::relay::Notice;
+use crate::runtime::session::{Session, Standing};
 use crate::{Amount, Answer, Claims, Form, HandlerError, Progress, ServerHandle, State};
 
 /// The call that a handler is serving. A parameter of this type is not an argument.
@@ -104,6 +105,12 @@ impl Context {
         self.call.session.as_ref().map(|session| session.number)
     }
 
+    /// A way to tell later whether this call's session is over, for what is kept by
+    /// [`session_id`](Self::session_id).
+    pub fn watch_session(&self) -> Option<SessionWatch> {
+        self.call.session.as_ref().map(|session| SessionWatch(Arc::downgrade(session)))
+    }
+
     /// Whether the client declared a capability.
     pub fn supports(&self, capability: Capability) -> bool {
         self.call.capabilities().has(capability)
@@ -178,6 +185,17 @@ impl Context {
         body: impl FnOnce() -> Result<T, HandlerError> + Send + 'static,
     ) -> Result<T, HandlerError> {
         self.call.on_thread(body).await
+    }
+}
+
+/// A session, from [`Context::watch_session`]. This does not keep it alive.
+#[derive(Clone)]
+pub struct SessionWatch(Weak<Session>);
+
+impl SessionWatch {
+    /// Whether the session has been deleted, has expired or has lost its connection.
+    pub fn has_ended(&self) -> bool {
+        self.0.upgrade().is_none_or(|session| session.standing() == Standing::Ended)
     }
 }
 

@@ -12,7 +12,7 @@ use crate::runtime::entry::{Body, Entry};
 use crate::runtime::listeners::Topic;
 use crate::runtime::router::kind_of;
 use crate::runtime::scope::Scope;
-use crate::{ActorKind, IntoPrompt, IntoResource, IntoTool, State};
+use crate::{ActorKind, IntoPrompt, IntoResource, IntoTool, Resource, State};
 
 /// A running server. Clients that listen are told of each change made through it.
 ///
@@ -72,6 +72,24 @@ impl ServerHandle {
         self.runtime.listeners.resource_updated(uri);
         self.runtime.isolation.note_resource_updated(uri);
         self.runtime.announce(|| Letter::ResourceUpdated(uri.into()));
+    }
+
+    /// Calls `observe` with the URI whenever a client changes its subscription to a resource. It
+    /// must not block. A later observer replaces this one.
+    pub fn on_subscription(&self, observe: impl Fn(&str) + Send + Sync + 'static) {
+        *self.runtime.listeners.observer.write() = Some(Box::new(observe));
+    }
+
+    /// Has `resource`, which is not listed, serve every URI that nothing else matches.
+    pub fn set_fallback_resource(&self, resource: Resource) -> Result<(), DefinitionError> {
+        let entry = resource.register(&self.runtime, &self.scope)?;
+        *self.runtime.catalog.fallback.lock() = Some(Arc::new(entry));
+        Ok(())
+    }
+
+    /// Adds a paragraph to the instructions, for the clients that connect from now on.
+    pub fn add_instructions(&self, instructions: impl Into<String>) {
+        self.runtime.identity.add_instructions(instructions.into());
     }
 
     /// Shared state, if the server has some of this type.

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::common::{Common, Executor, common_options};
+use super::common::{Common, Executor, common_options, completion_option};
 use super::error::DefinitionError;
 use super::output::PromptOutput;
 use super::signature::{Input, ParameterList, Signature};
@@ -21,7 +21,17 @@ use crate::{Context, HandlerError};
 /// options is the method of the same name.
 pub struct Prompt {
     common: Common,
-    handler: Handler<Vec<PromptMessage>>,
+    arguments: Option<Vec<PromptArgument>>,
+    handler: Handler<PromptResult>,
+}
+
+/// The whole result of getting a prompt.
+#[derive(Clone, Debug, serde::Deserialize)]
+pub struct PromptResult {
+    /// What it is for.
+    pub description: Option<String>,
+    /// The conversation to start with.
+    pub messages: Vec<PromptMessage>,
 }
 
 /// A [`Prompt`], or a function marked [`#[prompt]`](macro@crate::prompt).
@@ -62,6 +72,22 @@ impl Prompt {
         })
     }
 
+    /// A prompt that is defined and served elsewhere. `get` is given the arguments' JSON as it
+    /// was sent, unchecked.
+    pub fn forwarded<F, Getting>(definition: PromptDefinition, get: F) -> Self
+    where
+        F: Fn(Context, String) -> Getting + Send + Sync + 'static,
+        Getting: Future<Output = Result<PromptResult, HandlerError>> + Send + 'static,
+    {
+        let PromptDefinition { name, title, description, arguments, icons, meta } = definition;
+        let handler = move |context: Context| {
+            let arguments = context.call.input.arguments().to_owned();
+            get(context, arguments).boxed()
+        };
+        let common = Common { name, title, description, icons, meta, ..Common::default() };
+        Self { common, arguments, handler: Box::new(handler) }
+    }
+
     fn assemble<Making, T>(
         common: Common,
         start: impl Fn(&Context) -> Result<Making, HandlerError> + Send + Sync + 'static,
@@ -72,12 +98,19 @@ impl Prompt {
     {
         let handler = move |context: Context| {
             let making = start(&context);
-            async { making?.await.map(T::into_messages) }.boxed()
+            let description = match &context.call.entry.body {
+                Body::Prompt(prompt) => prompt.definition.description.clone(),
+                _ => None,
+            };
+            async { Ok(PromptResult { description, messages: making?.await?.into_messages() }) }
+                .boxed()
         };
-        Self { common, handler: Box::new(handler) }
+        let arguments = Some(arguments_of(&common.input.schema));
+        Self { common, arguments, handler: Box::new(handler) }
     }
 
     common_options!();
+    completion_option!();
 
     pub(crate) fn register(
         self,
@@ -87,7 +120,7 @@ impl Prompt {
         self.common.register("prompt", (runtime, scope), |common| {
             let definition = PromptDefinition {
                 name: common.name.clone(),
-                arguments: Some(arguments_of(&common.input.schema)),
+                arguments: self.arguments,
                 title: common.title.take(),
                 description: common.description.take(),
                 icons: common.icons.take(),

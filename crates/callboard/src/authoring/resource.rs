@@ -7,7 +7,7 @@ use callboard_protocol::{
 };
 use futures_util::FutureExt;
 
-use super::common::{Common, Executor, common_options};
+use super::common::{Common, Executor, common_options, completion_option};
 use super::error::DefinitionError;
 use super::output::ResourceOutput;
 use super::signature::{ParameterList, Signature};
@@ -61,7 +61,25 @@ impl Resource {
         from_function(uri, name, Signature::default(), Executor::EventLoop, move |cx, ()| read(cx))
     }
 
+    /// A resource or a template that is defined and served elsewhere. `read` finds what was asked
+    /// for in [`Context::uri`], whatever path that holds, and its contents pass untouched.
+    pub fn forwarded<F, Reading>(definition: ResourceDefinition, read: F) -> Self
+    where
+        F: Fn(Context) -> Reading + Send + Sync + 'static,
+        Reading: Future<Output = Result<Vec<ResourceContents>, HandlerError>> + Send + 'static,
+    {
+        let ResourceDefinition { name, title, description, icons, meta, .. } = definition.clone();
+        Self {
+            common: Common { name, title, description, icons, meta, ..Common::default() },
+            definition,
+            cache: CacheHint::default(),
+            allows_any_path: true,
+            handler: Box::new(move |context| read(context).boxed()),
+        }
+    }
+
     common_options!();
+    completion_option!();
 
     /// Sets the type of the contents. The default follows the return type.
     #[must_use]

@@ -15,6 +15,8 @@ use crate::{
 };
 
 pub(crate) type Hook = Box<dyn FnOnce(ServerHandle) -> BoxFuture<'static, ()> + Send>;
+pub(crate) type Preparation =
+    Box<dyn FnOnce(ServerHandle) -> BoxFuture<'static, Result<(), String>> + Send>;
 
 /// An MCP server, before it starts. [`run`](Self::run) is the usual last step.
 #[must_use = "a server does nothing until it is run"]
@@ -41,6 +43,7 @@ pub(crate) struct Contents {
     pub(crate) prompts: Vec<Prompt>,
     pub(crate) middleware: Vec<Arc<dyn Middleware>>,
     pub(crate) states: Vec<StateSource>,
+    pub(crate) before_ready: Vec<Preparation>,
     pub(crate) on_start: Vec<Hook>,
     pub(crate) on_shutdown: Vec<(TypeId, &'static str, Hook)>,
     pub(crate) mounted: Vec<Contents>,
@@ -97,7 +100,7 @@ impl Server {
 
     /// Tells the model how to use the server as a whole.
     pub fn instructions(mut self, instructions: impl Into<String>) -> Self {
-        self.identity.instructions = Some(instructions.into());
+        *self.identity.instructions.get_mut() = Some(instructions.into());
         self
     }
 
@@ -157,6 +160,17 @@ impl Server {
         self
     }
 
+    /// Runs `prepare` after the lifespans and before any request is served, to add the handlers
+    /// that are only known at run time. Readiness waits for it, and its error stops the start.
+    pub fn before_ready<F, Preparing>(mut self, prepare: F) -> Self
+    where
+        F: FnOnce(ServerHandle) -> Preparing + Send + 'static,
+        Preparing: Future<Output = Result<(), String>> + Send + 'static,
+    {
+        self.contents.before_ready.push(Box::new(|server| prepare(server).boxed()));
+        self
+    }
+
     /// Runs `task` in the background once the state is ready, until shutdown.
     pub fn on_start<F, Running>(mut self, task: F) -> Self
     where
@@ -192,10 +206,8 @@ impl Server {
         if !prefix.is_empty() {
             other.contents.prefix = format!("{prefix}_");
         }
-        if let Some(theirs) = other.identity.instructions {
-            let ours = self.identity.instructions.take();
-            let parts: Vec<_> = ours.into_iter().chain([theirs]).collect();
-            self.identity.instructions = Some(parts.join("\n\n"));
+        if let Some(theirs) = other.identity.instructions.into_inner() {
+            self.identity.add_instructions(theirs);
         }
         self.contents.mounted.push(other.contents);
         self

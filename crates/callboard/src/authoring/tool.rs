@@ -48,6 +48,8 @@ enum OutputSchema {
     Derived(Option<Value>),
     #[cfg(feature = "json-schema")]
     HandWritten(Value),
+    /// Another server's promise, which is that server's to keep.
+    Forwarded(Option<Value>),
 }
 
 /// A [`Tool`], or a function marked [`#[tool]`](macro@crate::tool).
@@ -150,6 +152,16 @@ impl Tool {
         self
     }
 
+    /// A tool that is defined and served elsewhere. Clients get its schemas untouched, however
+    /// odd, and neither its [arguments](ToolCall::raw_arguments) nor its results are checked.
+    pub fn forwarded(definition: ToolDefinition, handler: impl ToolHandler) -> Self {
+        let ToolDefinition { name, title, description, icons, meta, annotations, .. } = definition;
+        let input = Input { schema: definition.input_schema, ..Input::default() };
+        let common = Common { name, title, description, icons, meta, input, ..Common::default() };
+        let output = OutputSchema::Forwarded(definition.output_schema);
+        Self { annotations, output, ..Self::assemble(common, handler, None) }
+    }
+
     fn assemble(common: Common, handler: impl ToolHandler, output: Option<Value>) -> Self {
         Self {
             common,
@@ -248,12 +260,14 @@ impl Tool {
                 return Err(format!("a token budget must be at least {SMALLEST_BUDGET}"));
             }
             let input_schema = std::mem::take(&mut common.input.schema);
+            let is_forwarded = matches!(self.output, OutputSchema::Forwarded(_));
             let (output_schema, output_rules) =
                 if self.is_structured { self.output.compile()? } else { (None, None) };
-            if [Some(&input_schema), output_schema.as_ref()]
-                .iter()
-                .flatten()
-                .any(|s| s["type"] != "object")
+            if !is_forwarded
+                && [Some(&input_schema), output_schema.as_ref()]
+                    .iter()
+                    .flatten()
+                    .any(|s| s["type"] != "object")
             {
                 return Err("the root of a schema must have `\"type\": \"object\"`".into());
             }
@@ -281,6 +295,7 @@ impl Tool {
                 task,
                 mirrors,
                 is_structured: self.is_structured,
+                is_forwarded,
                 output_rules,
                 metrics,
             };
@@ -295,6 +310,7 @@ impl OutputSchema {
     fn compile(self) -> Result<(Option<Value>, Option<Rules>), String> {
         Ok(match self {
             Self::Derived(None) => (None, None),
+            Self::Forwarded(schema) => (schema, None),
             Self::Derived(Some(schema)) => {
                 let rules = Some(Rules::derived(&schema)?).filter(Rules::has_limits);
                 (Some(portable(schema, Direction::Output)), rules)
@@ -313,7 +329,7 @@ impl ToolBody {
         if !self.is_structured {
             result.structured_content = None;
         }
-        if result.is_error || self.definition.output_schema.is_none() {
+        if result.is_error || self.is_forwarded || self.definition.output_schema.is_none() {
             return Ok(result);
         }
         let broken =

@@ -118,7 +118,7 @@ pub(super) fn find_resource(
             Arguments::Made(Value::Object(values.collect::<JsonObject>()).to_string().into()),
         ));
     }
-    Err("")
+    runtime.catalog.fallback.lock().clone().map(|entry| (entry, Arguments::None)).ok_or("")
 }
 
 /// Whether joining this to a folder, on any system, could name a file outside it.

@@ -81,5 +81,5 @@ fn describe(runtime: &Runtime, revision: Revision, caller: &Caller, result: &mut
             });
         }
     });
-    result.optional("instructions", runtime.identity.instructions.as_ref());
+    result.optional("instructions", runtime.identity.instructions.read().as_ref());
 }

@@ -29,6 +29,9 @@ pub(super) fn topic_for(runtime: &Runtime, caller: &Caller, uri: &str) -> Result
     {
         caller.check_scopes(&entry)?;
     }
+    if let Some(observe) = &*runtime.listeners.observer.read() {
+        observe(uri);
+    }
     Ok(Topic::of(uri))
 }
 

@@ -30,6 +30,9 @@ pub enum ServeError {
         /// The lifespan's error.
         cause: String,
     },
+    /// A [`before_ready`](crate::Server::before_ready) step failed.
+    #[error("{0}")]
+    Preparation(String),
     /// The store that was asked for cannot be used.
     #[error("{0}")]
     Store(String),

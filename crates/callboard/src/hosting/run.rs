@@ -24,9 +24,29 @@ impl Server {
                     .clone()
                     .unwrap_or("An MCP server, on stdio unless given --http.".into()),
             )
-            .args(self.settings.flags())
+            .args(self.flags())
             .args_override_self(true);
         self.settings.apply(&mut command.get_matches());
+        self.run_as_set()
+    }
+
+    /// The standard flags, for a [`clap`] command of your own. Their help shows this server's
+    /// settings as the defaults.
+    pub fn flags(&self) -> Vec<clap::Arg> {
+        self.settings.flags()
+    }
+
+    /// Like [`run`](Self::run), for a program that has parsed its own command line.
+    ///
+    /// # Panics
+    /// If the command that `given` came from did not have the [`flags`](Self::flags).
+    pub fn run_with(mut self, given: &clap::ArgMatches) -> ExitCode {
+        self.settings.apply(&mut given.clone());
+        self.settings.are_from_flags = false;
+        self.run_as_set()
+    }
+
+    fn run_as_set(self) -> ExitCode {
         if let Some(tool) = isolation::enter() {
             isolation::worker::serve(self, &tool);
         }

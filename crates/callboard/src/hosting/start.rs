@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 
 use super::ServeError;
 use super::running::Running;
-use crate::authoring::server::{Contents, Hook, StateSource};
+use crate::authoring::server::{Contents, Hook, Preparation, StateSource};
 use crate::isolation::Isolation;
 use crate::runtime::entry::Entry;
 use crate::runtime::scope::Scope;
@@ -41,6 +41,7 @@ pub(super) struct Part {
 
 pub(super) struct Stages {
     states: Vec<StateSource>,
+    before_ready: Vec<Preparation>,
     on_start: Vec<Hook>,
     pub(super) on_shutdown: Vec<Hook>,
 }
@@ -119,7 +120,12 @@ fn register(
     contents.resources.into_iter().try_for_each(|resource| handle.add_resource(resource))?;
     contents.prompts.into_iter().try_for_each(|prompt| handle.add_prompt(prompt))?;
     let on_shutdown = contents.on_shutdown.into_iter().map(|(.., hook)| hook).collect();
-    let stages = Stages { states: contents.states, on_start: contents.on_start, on_shutdown };
+    let stages = Stages {
+        states: contents.states,
+        before_ready: contents.before_ready,
+        on_start: contents.on_start,
+        on_shutdown,
+    };
     parts.push(Part { handle, stages: stages.into() });
     contents.mounted.into_iter().try_for_each(|inner| register(runtime, inner, Some(&scope), parts))
 }
@@ -145,6 +151,7 @@ impl Running {
             };
             let stages = part.stages.get_mut();
             stages.states.retain(|state| tool.states.contains(&state.kind) && provides(state.kind));
+            stages.before_ready.clear();
             stages.on_start.clear();
         }
     }
@@ -159,6 +166,11 @@ impl Running {
                 let value =
                     value.await.map_err(|cause| ServeError::Lifespan { state: name, cause })?;
                 part.handle.scope.values.write().push((kind, value));
+            }
+        }
+        for part in &mut self.parts {
+            for prepare in part.stages.get_mut().before_ready.drain(..) {
+                prepare(part.handle.clone()).await.map_err(ServeError::Preparation)?;
             }
         }
         self.runtime.enter(Phase::Ready);

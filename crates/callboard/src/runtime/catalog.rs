@@ -16,6 +16,8 @@ pub(crate) struct Catalog {
     pub(crate) resources: Shelf,
     pub(crate) templates: Shelf,
     pub(crate) prompts: Shelf,
+    /// Serves the URIs that no resource or template matches.
+    pub(crate) fallback: Mutex<Option<Arc<Entry>>>,
 }
 
 impl Catalog {

@@ -1,7 +1,7 @@
 //! How a call ends: counted once, answered once.
 
 use callboard_protocol::{
-    CacheScope, ObjectWriter, PromptMessage, ResourceContents, RpcError, ToolResult, excerpt,
+    CacheScope, ObjectWriter, ResourceContents, RpcError, ToolResult, excerpt,
 };
 use humantime::format_duration;
 use serde::{Deserialize, Serialize};
@@ -44,7 +44,7 @@ impl Stop {
 pub(crate) enum Output {
     Tool(ToolResult),
     Resource(Vec<ResourceContents>),
-    Prompt(Vec<PromptMessage>),
+    Prompt(crate::PromptResult),
     Completion(Vec<String>),
     /// A result's type, and its members as an object.
     Members(&'static str, String),
@@ -217,12 +217,13 @@ impl Call {
                 }
                 cache.write(revision, result);
             }),
-            Output::Prompt(messages) => reply.result(runtime, |result| {
-                if let Body::Prompt(prompt) = &self.entry.body {
-                    result.optional("description", prompt.definition.description.as_ref());
-                }
-                result.objects("messages", messages, |one, members| one.write(revision, members));
-            }),
+            Output::Prompt(crate::PromptResult { description, messages }) => {
+                reply.result(runtime, |result| {
+                    result.optional("description", description.as_ref());
+                    result
+                        .objects("messages", messages, |one, members| one.write(revision, members));
+                })
+            }
             Output::Completion(values) => reply.completion(runtime, &values),
             Output::Members(kind, json) => {
                 reply.result_of_type(runtime, kind, None, |result| result.splice(&json))

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use callboard_protocol::headers::Mirror;
 use callboard_protocol::{
-    CacheHint, Capability, JsonObject, PromptDefinition, PromptMessage, ResourceContents,
-    ResourceDefinition, ToolDefinition, UriTemplate,
+    CacheHint, Capability, JsonObject, PromptDefinition, ResourceContents, ResourceDefinition,
+    ToolDefinition, UriTemplate,
 };
 use futures_util::future::BoxFuture;
 use serde::de::DeserializeOwned;
@@ -20,11 +20,14 @@ use crate::isolation::pool::Workers;
 use crate::schema::{Conversion, Path, Problems, Rules};
 use crate::tasks::Policy;
 use crate::telemetry::metrics::ToolMetrics;
-use crate::{Completing, Context, HandlerError, Middleware, ToolHandler};
+use crate::{Completing, Context, HandlerError, Middleware, PromptResult, ToolHandler};
 
 pub(crate) type Pending<T> = BoxFuture<'static, Result<T, HandlerError>>;
 pub(crate) type Handler<T> = Box<dyn Fn(Context) -> Pending<T> + Send + Sync>;
 pub(crate) type Completer = Box<dyn Fn(Context, Completing) -> Pending<Vec<String>> + Send + Sync>;
+
+/// Stands for the name of an argument, in a completer that serves them all.
+pub(crate) const ANY_ARGUMENT: &str = "";
 
 pub(crate) struct Entry {
     /// Grows with each registration, so it also orders lists and makes stable cursors.
@@ -60,6 +63,7 @@ pub(crate) struct ToolBody {
     pub(crate) middleware: Vec<Arc<dyn Middleware>>,
     pub(crate) mirrors: Vec<Mirror>,
     pub(crate) is_structured: bool,
+    pub(crate) is_forwarded: bool,
     /// Present when the output schema promises more than the handler's type does.
     pub(crate) output_rules: Option<Rules>,
     pub(crate) metrics: ToolMetrics,
@@ -79,7 +83,7 @@ pub(crate) struct ResourceBody {
 
 pub(crate) struct PromptBody {
     pub(crate) definition: PromptDefinition,
-    pub(crate) handler: Handler<Vec<PromptMessage>>,
+    pub(crate) handler: Handler<PromptResult>,
 }
 
 impl Entry {
@@ -149,7 +153,8 @@ impl Entry {
     }
 
     pub(crate) fn completer(&self, argument: &str) -> Option<&Completer> {
-        self.completers.iter().find(|(name, _)| name == argument).map(|(_, completer)| completer)
+        let serves = |name: &str| name == argument || name == ANY_ARGUMENT;
+        self.completers.iter().find(|(name, _)| serves(name)).map(|(_, completer)| completer)
     }
 
     pub(crate) fn stuck_threads(&self) -> usize {

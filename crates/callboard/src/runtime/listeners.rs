@@ -56,10 +56,13 @@ pub(crate) enum Listener {
     Request(Mutex<Arc<Outbox>>, RequestId),
 }
 
+type Observer = Box<dyn Fn(&str) + Send + Sync>;
+
 #[derive(Default)]
 pub(crate) struct Listeners {
     by_topic: Registry<Topic, HashMap<u64, Arc<Listener>>>,
     count: AtomicUsize,
+    pub(crate) observer: parking_lot::RwLock<Option<Observer>>,
 
     /// The open `subscriptions/listen` requests.
     pub(crate) requests: Registry<u64, Arc<dyn Stoppable>>,

@@ -108,8 +108,16 @@ pub(crate) struct Runtime {
 #[derive(Default)]
 pub(crate) struct Identity {
     pub(crate) implementation: Implementation,
-    pub(crate) instructions: Option<String>,
+    pub(crate) instructions: parking_lot::RwLock<Option<String>>,
     pub(crate) list_cache: CacheHint,
+}
+
+impl Identity {
+    pub(crate) fn add_instructions(&self, more: String) {
+        let mut instructions = self.instructions.write();
+        let parts: Vec<_> = instructions.take().into_iter().chain([more]).collect();
+        *instructions = Some(parts.join("\n\n"));
+    }
 }
 
 /// Where a server is in its life. It only moves forward.
