@@ -1,0 +1,132 @@
+//! Reading `callboard.toml`, or the JSON that hosts use, and pointing at its mistakes.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use super::values::{Scalar, expand_variables};
+use super::{Config, Mistake, is_name_character, read};
+use crate::documents::{Document, JSON_AS_SAVED};
+use crate::{commands, terminal};
+
+/// The keys of an entry that mean the same to every host and to Callboard.
+const KEYS_OF_HOSTS: [&str; 4] = ["command", "args", "env", "cwd"];
+
+pub(crate) fn load(path: &Path) -> Result<Config, String> {
+    let document = Document::read(path)?;
+    let folder = std::path::absolute(path).map_err(|error| document.fault(None, error))?;
+    let folder = folder.parent().unwrap_or(&folder);
+    let is_json = path.extension().is_some_and(|it| it.eq_ignore_ascii_case("json"))
+        || document.text.trim_start().starts_with(['{', '/']);
+    if is_json { load_json(&document, folder) } else { load_toml(&document, folder) }
+}
+
+fn load_toml(document: &Document, folder: &Path) -> Result<Config, String> {
+    let tree = document.toml()?;
+    let value: Value =
+        toml::from_str(&document.text).map_err(|error| document.fault(None, error.message()))?;
+    read(value).and_then(|config| settle(config, folder)).map_err(|mistake| {
+        let (mut item, mut place) = (tree.as_item(), None);
+        for key in &mistake.keys {
+            let Some(inner) = item.get(key).or_else(|| item.get(key.parse::<usize>().ok()?)) else {
+                break;
+            };
+            let key_place = item.as_table_like().and_then(|table| table.key(key)?.span());
+            (item, place) = (inner, key_place.or(inner.span()).or(place));
+        }
+        document.fault(place.map(|place| place.start), mistake)
+    })
+}
+
+fn load_json(document: &Document, folder: &Path) -> Result<Config, String> {
+    let mut value: Value = jsonc_parser::parse_to_serde_value(&document.text, &JSON_AS_SAVED)
+        .map_err(|error| document.json_fault(&error))?;
+    let root = ["mcpServers", "servers"].into_iter().find(|key| value[key].is_object());
+    let root = root.ok_or_else(|| document.fault(None, "there is no `mcpServers` object"))?;
+    let describe = |mistake: Mistake| document.fault(place_in_json(document, &mistake), mistake);
+
+    let mut servers = value[root].take();
+    if let Some(servers) = servers.as_object_mut() {
+        let warn = |keys: &[&str], text| terminal::warn(describe(Mistake::at(keys, text)));
+        servers.retain(|name, entry| {
+            if entry["disabled"] == true || entry["enabled"] == false {
+                return false;
+            }
+            if entry["command"].is_null() && entry["url"].is_string() {
+                warn(&[root, name, "url"], "left out, since only stdio servers can be hosted");
+                return false;
+            }
+            entry.as_object_mut().into_iter().for_each(|entry| {
+                entry.retain(|key, value| {
+                    let is_known = KEYS_OF_HOSTS.contains(&key.as_str());
+                    if !is_known && !["type", "disabled", "enabled"].contains(&key.as_str()) {
+                        warn(&[root, name, key], "this key is ignored");
+                    }
+                    is_known && !value.is_null()
+                });
+            });
+            true
+        });
+    }
+    let config = read(json!({ "servers": servers })).and_then(|config| settle(config, folder));
+    config.map_err(|mut mistake| {
+        mistake.keys.iter_mut().take(1).for_each(|first| *first = root.into());
+        describe(mistake)
+    })
+}
+
+fn place_in_json(document: &Document, mistake: &Mistake) -> Option<usize> {
+    let parsed = jsonc_parser::parse_to_ast(&document.text, &Default::default(), &JSON_AS_SAVED);
+    let root = parsed.ok()?.value?;
+    let (mut value, mut place) = (&root, None);
+    for key in &mistake.keys {
+        let Some(member) = value.as_object().and_then(|object| object.get(key)) else { break };
+        (value, place) = (&member.value, Some(jsonc_parser::common::Ranged::start(member)));
+    }
+    place
+}
+
+/// Fills in variables, folders and prefixes, and checks what the types cannot.
+fn settle(mut config: Config, folder: &Path) -> Result<Config, Mistake> {
+    if config.servers.is_empty() && config.tools.is_empty() {
+        return Err(Mistake::at(&[], "there is nothing to serve: add a server or a tool"));
+    }
+    for (name, server) in &mut config.servers {
+        let under = |mistake: Mistake| mistake.under(&["servers", name]);
+        server.command.0.iter_mut().try_for_each(|it| expand(&["command"], it)).map_err(under)?;
+        server.args.iter_mut().try_for_each(|it| expand(&["args"], &mut it.0)).map_err(under)?;
+        settle_surroundings(&mut server.env, &mut server.cwd, folder).map_err(under)?;
+        let prefix =
+            (server.prefix).get_or_insert_with(|| name.replace(|it| !is_name_character(it), "_"));
+        if !prefix.chars().all(is_name_character) {
+            let rule = "a prefix has only ASCII letters, digits, `_`, `-` and `.`";
+            return Err(under(Mistake::at(&["prefix"], rule)));
+        }
+    }
+    for (name, tool) in &mut config.tools {
+        let under = |mistake: Mistake| mistake.under(&["tools", name]);
+        settle_surroundings(&mut tool.env, &mut tool.cwd, folder).map_err(under)?;
+        commands::define(name, tool).map_err(under)?;
+    }
+    Ok(config)
+}
+
+fn settle_surroundings(
+    env: &mut BTreeMap<String, Scalar>,
+    cwd: &mut Option<PathBuf>,
+    folder: &Path,
+) -> Result<(), Mistake> {
+    env.iter_mut().try_for_each(|(name, value)| expand(&["env", name], &mut value.0))?;
+    let mut given = cwd.take().unwrap_or_default().to_string_lossy().into_owned();
+    expand(&["cwd"], &mut given)?;
+    match cwd.insert(folder.join(given)) {
+        cwd if cwd.is_dir() => Ok(()),
+        cwd => Err(Mistake::at(&["cwd"], format!("{} is not a folder", cwd.display()))),
+    }
+}
+
+fn expand(keys: &[&str], text: &mut String) -> Result<(), Mistake> {
+    *text = expand_variables(text).map_err(|message| Mistake::at(keys, message))?;
+    Ok(())
+}

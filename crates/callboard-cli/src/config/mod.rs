@@ -1,0 +1,185 @@
+//! What `callboard serve` is to offer, as a file or a command line says it.
+
+mod file;
+pub(crate) mod values;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use callboard::{Rate, Tool};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+pub(crate) use file::load;
+use values::{Count, Parsed, Scalar, Size, Time, Words};
+
+/// Stands for every tool of a hosted server.
+pub(crate) const EVERY_TOOL: &str = "*";
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Config {
+    pub(crate) name: Option<String>,
+    pub(crate) instructions: Option<String>,
+    pub(crate) servers: BTreeMap<String, ServerConfig>,
+    pub(crate) tools: BTreeMap<String, CommandConfig>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table that describes a server")]
+pub(crate) struct ServerConfig {
+    pub(crate) command: Words,
+    #[serde(default)]
+    pub(crate) args: Vec<Scalar>,
+    #[serde(default)]
+    pub(crate) env: BTreeMap<String, Scalar>,
+    pub(crate) cwd: Option<PathBuf>,
+    pub(crate) prefix: Option<String>,
+    #[serde(default)]
+    pub(crate) sharing: Sharing,
+    pub(crate) processes: Option<Count>,
+    pub(crate) max_processes: Option<Count>,
+    pub(crate) process_idle: Option<Time>,
+    pub(crate) start_timeout: Option<Time>,
+    pub(crate) hang_timeout: Option<Time>,
+    #[serde(default)]
+    pub(crate) scopes: Vec<String>,
+    #[serde(default)]
+    pub(crate) tools: BTreeMap<String, ToolConfig>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, serde::Serialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Sharing {
+    /// Share a 2026-07-28 server, and keep the callers of an older one apart
+    #[default]
+    Auto,
+    /// All callers use the same processes
+    Shared,
+    /// A process for each subject, or each anonymous session
+    PerCaller,
+}
+
+/// Adds the keys that any tool may have. Serde's `flatten` would lose the place of a mistake.
+macro_rules! with_limits {
+    ($name:ident { $($own:tt)* }) => {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields, expecting = "a table that describes a tool")]
+        pub(crate) struct $name {
+            $($own)*
+            timeout: Option<Time>,
+            max_concurrency: Option<Count>,
+            max_queue: Option<usize>,
+            rate_limit: Option<Parsed<Rate>>,
+            token_budget: Option<Count>,
+            #[serde(default)]
+            scopes: Vec<String>,
+            task: Option<bool>,
+        }
+
+        impl $name {
+            pub(crate) fn limit(&self, tool: Tool) -> Tool {
+                let tool = self.timeout.iter().fold(tool, |tool, it| tool.timeout(it.0));
+                let tool = self.max_concurrency.iter().fold(tool, |t, it| t.max_concurrency(it.0));
+                let tool = self.max_queue.into_iter().fold(tool, Tool::max_queue);
+                let tool = self.rate_limit.iter().fold(tool, |tool, it| tool.rate_limit(it.0));
+                let tool = self.token_budget.iter().fold(tool, |tool, it| tool.token_budget(it.0));
+                let tool = self.scopes.iter().fold(tool, Tool::scope);
+                self.task.into_iter().fold(tool, Tool::task)
+            }
+        }
+    };
+}
+
+with_limits!(ToolConfig {
+    pub(crate) hidden: Option<bool>,
+});
+
+with_limits!(CommandConfig {
+    pub(crate) description: String,
+    pub(crate) command: Vec<Words>,
+    #[serde(default)]
+    pub(crate) parameters: BTreeMap<String, Parameter>,
+    pub(crate) stdin: Option<String>,
+    #[serde(default)]
+    pub(crate) env: BTreeMap<String, Scalar>,
+    pub(crate) cwd: Option<PathBuf>,
+    pub(crate) max_output: Option<Size>,
+    pub(crate) success_codes: Option<Vec<i32>>,
+    pub(crate) read_only: Option<bool>,
+    pub(crate) destructive: Option<bool>,
+});
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table such as { type = \"string\" }")]
+pub(crate) struct Parameter {
+    #[serde(default, rename = "type")]
+    pub(crate) kind: Kind,
+    pub(crate) description: Option<String>,
+    pub(crate) default: Option<Value>,
+    #[serde(default)]
+    pub(crate) optional: bool,
+    /// Whether it takes a list of its type.
+    #[serde(default)]
+    pub(crate) list: bool,
+    #[serde(alias = "enum")]
+    pub(crate) choices: Option<Vec<Value>>,
+    pub(crate) min: Option<serde_json::Number>,
+    pub(crate) max: Option<serde_json::Number>,
+    pub(crate) pattern: Option<String>,
+    /// What a boolean becomes when it is true.
+    pub(crate) flag: Option<String>,
+    #[serde(default)]
+    pub(crate) allow_dash: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Kind {
+    #[default]
+    String,
+    Integer,
+    Number,
+    Boolean,
+}
+
+/// Something wrong, and the keys that lead to it.
+pub(crate) struct Mistake {
+    pub(crate) keys: Vec<String>,
+    pub(crate) message: String,
+}
+
+impl Mistake {
+    pub(crate) fn at(keys: &[&str], message: impl Into<String>) -> Self {
+        Self { keys: keys.iter().map(|&key| key.into()).collect(), message: message.into() }
+    }
+
+    pub(crate) fn under(mut self, keys: &[&str]) -> Self {
+        self.keys.splice(..0, keys.iter().map(|&key| key.into()));
+        self
+    }
+}
+
+impl std::fmt::Display for Mistake {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.keys.is_empty() {
+            true => f.write_str(&self.message),
+            false => write!(f, "{}: {}", self.keys.join("."), self.message),
+        }
+    }
+}
+
+pub(crate) fn read<T: DeserializeOwned>(value: Value) -> Result<T, Mistake> {
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        let key = |segment: &serde_path_to_error::Segment| match segment {
+            serde_path_to_error::Segment::Seq { index } => index.to_string(),
+            other => other.to_string(),
+        };
+        Mistake { keys: error.path().iter().map(key).collect(), message: error.inner().to_string() }
+    })
+}
+
+pub(crate) fn is_name_character(character: char) -> bool {
+    character.is_ascii_alphanumeric() || "_-.".contains(character)
+}

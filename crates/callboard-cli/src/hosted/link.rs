@@ -1,0 +1,231 @@
+//! Requests to one hosted process, in its own era.
+
+use std::fmt::Write;
+use std::sync::Arc;
+use std::time::Duration;
+
+use callboard::{Capability, Context, HandlerError, JsonObject, RawQuestion, Revision, RpcError};
+use rmcp::service::{PeerRequestOptions, RequestHandle};
+use rmcp::{Peer, RoleClient, ServiceError};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::inbox::Inbox;
+use super::pipes::{raw_request, raw_result};
+
+/// The protocol's own members of `_meta`, which describe one hop and are not passed on.
+pub(super) const RESERVED: &str = "io.modelcontextprotocol/";
+/// The pause before the next round, when a server wants one without asking anything.
+const BETWEEN_EMPTY_ROUNDS: Duration = Duration::from_millis(100);
+/// Ends a list whose cursors go in a circle.
+const MOST_PAGES: usize = 10_000;
+
+pub(super) struct Link {
+    pub(super) peer: Peer<RoleClient>,
+    pub(super) inbox: Arc<Inbox>,
+    pub(super) is_modern: bool,
+    pub(super) capabilities: Value,
+    pub(super) instructions: Option<String>,
+}
+
+/// Tells the process to stop a request that nobody waits for any more.
+struct Pending(Option<RequestHandle<RoleClient>>);
+
+impl Drop for Pending {
+    fn drop(&mut self) {
+        if let (Some(request), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current())
+        {
+            runtime.spawn(request.cancel(None));
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Round {
+    result_type: Option<String>,
+    input_requests: Option<JsonObject>,
+    request_state: Option<String>,
+}
+
+impl Link {
+    /// Makes a client's request, and gives the JSON of its final result. `members` are those of
+    /// its parameters, without the braces.
+    pub(super) async fn forward(
+        &self,
+        context: &Context,
+        method: &str,
+        members: &str,
+    ) -> Result<String, HandlerError> {
+        let _attendance = self.inbox.attend(context);
+        let (meta, mut answers) = (self.meta(Some(context)), String::new());
+        loop {
+            let params = format!(r#"{{{members}{answers},"_meta":{meta}}}"#);
+            let result = self.send(method, params).await.map_err(|error| refusal(method, error))?;
+            let round = (self.is_modern && result.contains("input_required"))
+                .then(|| serde_json::from_str::<Round>(&result).ok())
+                .flatten()
+                .filter(|round| round.result_type.as_deref() == Some("input_required"));
+            match round {
+                Some(round) => answers = answer(context, round).await?,
+                None => return Ok(result),
+            }
+        }
+    }
+
+    /// Makes a request of Callboard's own.
+    pub(super) async fn request(&self, method: &str, mut params: Value) -> Result<Value, RpcError> {
+        if self.is_modern {
+            params["_meta"] = self.meta(None);
+        }
+        let result = self.send(method, params.to_string()).await?;
+        serde_json::from_str(&result).map_err(|error| RpcError::internal(error.to_string()))
+    }
+
+    /// Every page of a list. A server that does not have the method has an empty one.
+    pub(super) async fn list(&self, method: &str, member: &str) -> Result<Vec<Value>, RpcError> {
+        let (mut items, mut params) = (Vec::new(), json!({}));
+        if !self.offers(method.split('/').next().unwrap_or(method)) {
+            return Ok(items);
+        }
+        for _ in 0..MOST_PAGES {
+            let page = match self.request(method, params).await {
+                Err(error) if error.code == RpcError::METHOD_NOT_FOUND => return Ok(items),
+                page => page?,
+            };
+            items.extend(page[member].as_array().into_iter().flatten().cloned());
+            match page["nextCursor"].as_str() {
+                Some(cursor) => params = json!({ "cursor": cursor }),
+                None => return Ok(items),
+            }
+        }
+        Err(RpcError::internal(format!("{method} has no last page")))
+    }
+
+    pub(super) fn offers(&self, capability: &str) -> bool {
+        self.capabilities[capability].is_object()
+    }
+
+    /// Asks to hear of changes to the lists. A legacy server tells of them unasked.
+    pub(super) fn watch_lists(self: &Arc<Self>) {
+        if self.is_modern {
+            let wanted = json!({
+                "toolsListChanged": true, "promptsListChanged": true, "resourcesListChanged": true,
+            });
+            self.request_aside("subscriptions/listen", json!({ "notifications": wanted }));
+        }
+    }
+
+    pub(super) fn watch_resource(self: &Arc<Self>, uri: &str) {
+        if self.capabilities["resources"]["subscribe"] != true {
+            return;
+        }
+        if self.is_modern {
+            let wanted = json!({ "resourceSubscriptions": [uri] });
+            self.request_aside("subscriptions/listen", json!({ "notifications": wanted }));
+        } else {
+            self.request_aside("resources/subscribe", json!({ "uri": uri }));
+        }
+    }
+
+    /// Any answer will do, even an error.
+    pub(super) fn ping(self: &Arc<Self>) {
+        self.request_aside(if self.is_modern { "server/discover" } else { "ping" }, json!({}));
+    }
+
+    fn request_aside(self: &Arc<Self>, method: &'static str, params: Value) {
+        let link = self.clone();
+        tokio::spawn(async move {
+            if let Err(error) = link.request(method, params).await {
+                tracing::debug!(server = link.inbox.server, "{method} failed: {error}");
+            }
+        });
+    }
+
+    async fn send(&self, method: &str, params: String) -> Result<String, RpcError> {
+        let lost = || {
+            let server = &self.inbox.server;
+            let message = format!(
+                "The server {server} stopped before it answered. The request was not repeated, \
+                 and may have had effects"
+            );
+            RpcError::new(RpcError::INTERRUPTED, message)
+        };
+        let (request, options) = (raw_request(method, params), PeerRequestOptions::no_options());
+        let sent = self.peer.send_request_with_option(request, options).await;
+        let mut pending = Pending(None);
+        let response = (&mut pending.0.insert(sent.map_err(|_| lost())?).rx).await;
+        pending.0 = None;
+        match response {
+            Ok(Ok(result)) => raw_result(result).ok_or_else(lost),
+            Ok(Err(ServiceError::McpError(error))) => Err(RpcError {
+                code: error.code.0,
+                message: error.message.into(),
+                data: error.data.map(Box::new),
+            }),
+            _ => Err(lost()),
+        }
+    }
+
+    fn meta(&self, context: Option<&Context>) -> Value {
+        let mut meta = context.map(Context::meta).unwrap_or_default();
+        let level = meta.get(&format!("{RESERVED}logLevel")).cloned();
+        meta.retain(|key, _| !key.starts_with(RESERVED));
+        meta.extend(context.map(|it| ("progressToken".into(), it.call_id().into())));
+        if self.is_modern {
+            let mut set = |key: &str, value| meta.insert(format!("{RESERVED}{key}"), value);
+            set("protocolVersion", json!(Revision::MODERN));
+            set("clientCapabilities", context.map_or(json!({}), capabilities_of));
+            // A legacy client's level is its session's, by which Callboard filters.
+            let is_legacy = context.is_some_and(|context| !context.revision().is_modern());
+            level.or(is_legacy.then(|| json!("debug"))).map(|level| set("logLevel", level));
+        }
+        Value::Object(meta)
+    }
+}
+
+/// A missing resource is put in the client's own era. Any other error passes as it is.
+fn refusal(method: &str, error: RpcError) -> HandlerError {
+    let names_uri = error.data.as_ref().is_some_and(|data| data["uri"].is_string());
+    let is_missing = error.code == RpcError::RESOURCE_NOT_FOUND
+        || error.code == RpcError::INVALID_PARAMS && names_uri;
+    match method == "resources/read" && is_missing {
+        true => HandlerError::not_found(error.message),
+        false => HandlerError::protocol(error),
+    }
+}
+
+fn capabilities_of(context: &Context) -> Value {
+    let mut declared = json!({});
+    for (capability, path) in [
+        (Capability::Elicitation, &["elicitation", "form"][..]),
+        (Capability::UrlElicitation, &["elicitation", "url"]),
+        (Capability::Sampling, &["sampling"]),
+        (Capability::SamplingTools, &["sampling", "tools"]),
+        (Capability::Roots, &["roots"]),
+    ] {
+        if context.supports(capability) {
+            *path.iter().fold(&mut declared, |at, key| &mut at[key]) = json!({});
+        }
+    }
+    declared
+}
+
+/// Puts a round's questions to the client, and gives the members that the next round adds.
+async fn answer(context: &Context, round: Round) -> Result<String, HandlerError> {
+    let (mut responses, mut members) = (JsonObject::new(), String::new());
+    for (key, request) in round.input_requests.unwrap_or_default() {
+        let params = request.get("params").cloned().unwrap_or(json!({}));
+        let question = RawQuestion::new(request["method"].as_str().unwrap_or_default(), params);
+        responses.insert(key, context.ask(question).await?);
+    }
+    if responses.is_empty() {
+        tokio::time::sleep(BETWEEN_EMPTY_ROUNDS).await;
+    } else {
+        write!(members, r#","inputResponses":{}"#, Value::Object(responses))?;
+    }
+    if let Some(state) = round.request_state {
+        write!(members, r#","requestState":{}"#, Value::String(state))?;
+    }
+    Ok(members)
+}

@@ -1,0 +1,150 @@
+//! Hosting stdio servers: their processes, and passing requests through to them.
+
+mod inbox;
+mod link;
+mod mirror;
+mod pipes;
+mod pool;
+mod process;
+mod slot;
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::{Arc, OnceLock};
+
+use callboard::{
+    Context, HandlerError, Resource, ResourceContents, ResourceDefinition, RpcError, ServerHandle,
+};
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+
+use crate::config::ServerConfig;
+use crate::program::Program;
+
+/// A subscription is kept with the server for good, so their number and size need a bound.
+const MOST_WATCHED: usize = 10_000;
+const LONGEST_WATCHED_URI: usize = 4096;
+
+struct Hosted {
+    name: String,
+    config: ServerConfig,
+    program: Program,
+    handle: ServerHandle,
+    /// False on stdio, where there is nobody to keep apart.
+    has_many_callers: bool,
+    /// Known once its first process has started.
+    is_modern: OnceLock<bool>,
+    pool: pool::Pool,
+    mirrored: Mutex<mirror::Mirrored>,
+    /// The URIs that clients have subscribed to.
+    watched: Mutex<HashSet<String>>,
+}
+
+/// Starts the servers side by side, and returns once all that they have is offered.
+pub(crate) async fn host(
+    handle: ServerHandle,
+    servers: BTreeMap<String, ServerConfig>,
+    has_many_callers: bool,
+) -> Result<(), String> {
+    let start = |(name, config): (String, ServerConfig)| {
+        let hosted = Arc::new(Hosted {
+            name,
+            program: Program::new(&config.command.0[0], &config.env, config.cwd.as_deref()),
+            config,
+            handle: handle.clone(),
+            has_many_callers,
+            is_modern: OnceLock::new(),
+            pool: Default::default(),
+            mirrored: Mutex::default(),
+            watched: Mutex::default(),
+        });
+        (hosted.clone(), tokio::spawn(async move { hosted.open().await }))
+    };
+    let starting: Vec<_> = servers.into_iter().map(start).collect();
+    let mut with_resources = Vec::new();
+    for (hosted, opening) in starting {
+        let failed = |why| format!("the server {} cannot start: {why}", hosted.name);
+        let link = opening.await.map_err(|error| error.to_string()).flatten().map_err(failed)?;
+        hosted.check_tool_settings().map_err(failed)?;
+        link.instructions.iter().for_each(|text| handle.add_instructions(text));
+        with_resources.extend(link.offers("resources").then(|| hosted.clone()));
+        tokio::spawn(hosted.reap());
+    }
+    if with_resources.is_empty() {
+        return Ok(());
+    }
+    let servers: Arc<[_]> = with_resources.into();
+    let watchers = servers.clone();
+    handle.on_subscription(move |uri| watchers.iter().for_each(|hosted| hosted.watch(uri)));
+    let (uri, name) = ("hosted:unlisted".into(), "unlisted".into());
+    let definition = ResourceDefinition { uri, name, ..Default::default() };
+    let unlisted = Resource::forwarded(definition, move |it| read_unlisted(servers.clone(), it));
+    handle.set_fallback_resource(unlisted).map_err(|error| error.to_string())
+}
+
+/// A server may serve URIs that it does not list, such as those that its tools link to.
+async fn read_unlisted(
+    servers: Arc<[Arc<Hosted>]>,
+    context: Context,
+) -> Result<Vec<ResourceContents>, HandlerError> {
+    let missing = || HandlerError::not_found("there is no such resource");
+    let permitted = servers.iter().filter(|hosted| {
+        let scopes = &hosted.config.scopes;
+        context.claims().is_none_or(|claims| scopes.iter().all(|scope| claims.has_scope(scope)))
+    });
+    for hosted in permitted {
+        let read = hosted.clone().read(context.clone()).await;
+        if read.is_ok() || servers.len() == 1 {
+            return read;
+        }
+    }
+    Err(missing())
+}
+
+impl Hosted {
+    async fn forward<T: DeserializeOwned>(
+        self: &Arc<Self>,
+        context: &Context,
+        method: &str,
+        members: &str,
+    ) -> Result<T, HandlerError> {
+        let slot = self.slot_for(context).map_err(HandlerError::protocol)?;
+        let forwarding = async {
+            // The cause is in the log, and may name paths that a client should not see.
+            let link = slot.link().await.map_err(|_| {
+                let message = format!("The server {} is down. Try again later", self.name);
+                HandlerError::protocol(RpcError::new(RpcError::OVERLOADED, message))
+            })?;
+            link.forward(context, method, members).await
+        };
+        let result = tokio::select! {
+            biased;
+            () = context.cancelled() => {
+                context.check_cancelled()?;
+                return Err(HandlerError::internal("the call is over"));
+            }
+            result = forwarding => result?,
+        };
+        serde_json::from_str(&result).map_err(|error| {
+            HandlerError::internal(format!("{} gave a malformed result: {error}", self.name))
+        })
+    }
+
+    fn offers(&self, capability: &str) -> bool {
+        self.links().iter().any(|link| link.offers(capability))
+    }
+
+    fn watch(&self, uri: &str) {
+        let mut watched = self.watched.lock();
+        if watched.contains(uri) {
+            return;
+        }
+        if watched.len() >= MOST_WATCHED || uri.len() > LONGEST_WATCHED_URI {
+            return tracing::warn!(
+                server = self.name,
+                "a subscription is too long, or one too many"
+            );
+        }
+        watched.insert(uri.into());
+        self.links().iter().for_each(|link| link.watch_resource(uri));
+    }
+}

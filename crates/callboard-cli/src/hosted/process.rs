@@ -1,0 +1,157 @@
+//! One life of a hosted process: its start, its handshake, and noticing its end.
+
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use callboard::Child;
+use rmcp::RoleClient;
+use rmcp::model::ClientConfig;
+use rmcp::service::{ClientLifecycleMode, ClientServiceExt, RunningService};
+use serde_json::json;
+use tokio::sync::mpsc::unbounded_channel;
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::Hosted;
+use super::inbox::Inbox;
+use super::link::Link;
+use super::pipes::{self, Pipes};
+use crate::client::{either_era, introduction};
+
+/// Lets `npx` or `uvx` fetch a package.
+const START_TIMEOUT: Duration = Duration::from_secs(120);
+const HANG_TIMEOUT: Duration = Duration::from_secs(10);
+/// Many servers cannot answer a ping while a tool blocks. Most clients give up at this point.
+const HANG_TIMEOUT_IN_A_CALL: Duration = Duration::from_secs(60);
+/// Time to read what a process wrote just before it ended.
+const LAST_WORDS: Duration = Duration::from_millis(250);
+
+/// Dropping this ends the process group and fails the calls that wait on it.
+pub(super) struct Process {
+    pub(super) link: Arc<Link>,
+    child: Child,
+    reader: JoinHandle<&'static str>,
+    _client: RunningService<RoleClient, ClientConfig>,
+}
+
+impl Process {
+    pub(super) async fn start(hosted: &Hosted) -> Result<Self, String> {
+        let limit = hosted.config.start_timeout.map_or(START_TIMEOUT, |time| time.0);
+        let starting = async {
+            if hosted.is_modern.get() != Some(&false) {
+                match Self::connect(hosted, either_era()).await? {
+                    // Some old servers die of a request that they do not know.
+                    Err(_) if hosted.is_modern.get().is_none() => {}
+                    outcome => return outcome,
+                }
+            }
+            Self::connect(hosted, ClientLifecycleMode::Initialize).await?
+        };
+        let late = |_| format!("it did not answer in {}", humantime::format_duration(limit));
+        let process = timeout(limit, starting).await.map_err(late)??;
+        hosted.is_modern.get_or_init(|| process.link.is_modern);
+        Ok(process)
+    }
+
+    /// The outer error is a program that cannot be run, and the inner one a failed handshake.
+    async fn connect(
+        hosted: &Hosted,
+        lifecycle: ClientLifecycleMode,
+    ) -> Result<Result<Self, String>, String> {
+        let mut command = hosted.program.command();
+        command.args(&hosted.config.command.0[1..]).args(hosted.config.args.iter().map(|it| &it.0));
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = (hosted.handle.spawn_worker(&mut command))
+            .map_err(|error| format!("cannot run {:?}: {error}", hosted.program.path))?;
+        let (Some(stdin), Some(stdout), Some(stderr)) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take())
+        else {
+            return Err("its streams are not pipes".into());
+        };
+        let ((outgoing, lines), (respond, responses)) = (unbounded_channel(), unbounded_channel());
+        let inbox = Arc::new(Inbox::new(&hosted.name, hosted.handle.clone(), outgoing.clone()));
+        tokio::spawn(pipes::write_lines(stdin, lines));
+        let log = tokio::spawn(pipes::log_lines(stderr, hosted.name.clone()));
+        let reader = tokio::spawn(pipes::read_messages(stdout, inbox.clone(), respond));
+
+        // No roots: a legacy server takes them as the folders that it may touch, for every caller.
+        let capabilities = json!({ "elicitation": { "form": {}, "url": {} }, "sampling": {} });
+        let pipes = Pipes { outgoing, responses };
+        let client = match introduction(capabilities).serve_with_lifecycle(pipes, lifecycle).await {
+            Ok(client) => client,
+            Err(error) => {
+                let _ = timeout(LAST_WORDS, log).await;
+                let exit = exit_of(&mut child).await;
+                return Ok(Err(exit.unwrap_or(format!("the handshake failed: {error}"))));
+            }
+        };
+        inbox.open();
+        let info = json!(client.peer_info());
+        let revision = info["protocolVersion"].as_str().and_then(callboard::Revision::parse);
+        let link = Arc::new(Link {
+            peer: client.peer().clone(),
+            inbox,
+            is_modern: revision.is_some_and(|revision| revision.is_modern()),
+            capabilities: info["capabilities"].clone(),
+            instructions: info["instructions"].as_str().map(Into::into),
+        });
+        let (server, pid) = (hosted.name.as_str(), child.id());
+        tracing::info!(server, pid, revision = info["protocolVersion"].as_str(), "started");
+        Ok(Ok(Self { link, child, reader, _client: client }))
+    }
+
+    /// Waits until the process is of no more use, and says why.
+    pub(super) async fn failure(&mut self, hang_timeout: Option<Duration>) -> String {
+        tokio::select! {
+            _ = self.child.wait() => "it exited",
+            why = &mut self.reader => why.unwrap_or("its output cannot be read"),
+            () = silence(&self.link, hang_timeout) => "it stopped answering",
+        }
+        .into()
+    }
+
+    /// Lets the answers that were already written through, and says how the process ended.
+    pub(super) async fn end(mut self) -> Option<String> {
+        let exit = exit_of(&mut self.child).await;
+        self.child.kill();
+        let drained = async {
+            while !self.link.peer.is_transport_closed() {
+                sleep(LAST_WORDS / 50).await;
+            }
+        };
+        let _ = timeout(LAST_WORDS, drained).await;
+        self.reader.abort();
+        exit
+    }
+}
+
+async fn exit_of(child: &mut Child) -> Option<String> {
+    let status = timeout(LAST_WORDS, child.wait()).await.ok()?.ok()?;
+    Some(format!("it ended ({status})"))
+}
+
+/// Returns once a ping, and all else, has gone unanswered for too long.
+async fn silence(link: &Arc<Link>, limit: Option<Duration>) {
+    let step = limit.unwrap_or(HANG_TIMEOUT) / 5;
+    loop {
+        sleep(step).await;
+        if link.inbox.take_sign_of_life() {
+            continue;
+        }
+        // A call that came after the ping is no excuse for not answering it.
+        let (pinged, excuse) = (Instant::now(), link.inbox.oldest_call());
+        link.ping();
+        loop {
+            sleep(step).await;
+            if link.inbox.take_sign_of_life() {
+                break;
+            }
+            let is_busy = excuse.is_some() && link.inbox.oldest_call().is_some();
+            let usual = if is_busy { HANG_TIMEOUT_IN_A_CALL } else { HANG_TIMEOUT };
+            if pinged.elapsed() >= limit.unwrap_or(usual) {
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! The `callboard` command.
+
+mod client;
+mod commands;
+mod config;
+mod dev;
+mod documents;
+mod hosted;
+mod install;
+mod program;
+mod scaffold;
+mod serve;
+mod terminal;
+
+use std::fmt::Display;
+use std::process::ExitCode;
+
+use callboard::Server;
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
+
+/// Host existing MCP servers and commands under supervision, and develop new ones
+#[derive(Parser)]
+#[command(
+    name = "callboard",
+    version,
+    after_help = "\
+Exit codes: 0 success, 1 failure or a tool's error, 2 a bad command line or configuration,
+3 the server cannot be reached, 4 the server refused the request."
+)]
+enum Cli {
+    /// Host a stdio server, or the servers and command tools of a file
+    Serve(Box<serve::Serve>),
+    /// Make a Rust project with one tool and one test
+    New(scaffold::New),
+    /// Show a server's tools, resources and prompts, and what each costs in tokens
+    List(client::List),
+    /// Call a tool
+    Call(client::Call),
+    /// Read a resource
+    Read(client::Read),
+    /// Open the MCP Inspector on a server
+    Dev(dev::Dev),
+    /// Add a server to a host's configuration
+    Install(install::Install),
+    /// Print a shell's completion script
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+/// Why a command failed, and the exit code that tells a script so.
+struct Failure {
+    code: u8,
+    message: String,
+}
+
+impl Failure {
+    fn usage(message: impl Display) -> Self {
+        Self { code: 2, message: message.to_string() }
+    }
+
+    fn unreachable(message: impl Display) -> Self {
+        Self { code: 3, message: message.to_string() }
+    }
+
+    fn refused(message: impl Display) -> Self {
+        Self { code: 4, message: message.to_string() }
+    }
+}
+
+impl From<String> for Failure {
+    fn from(message: String) -> Self {
+        Self { code: 1, message }
+    }
+}
+
+fn command_line() -> clap::Command {
+    let standard = Server::new("callboard").flags();
+    Cli::command().mut_subcommand("serve", |it| it.next_help_heading("Serving").args(standard))
+}
+
+fn run(given: &ArgMatches) -> Result<ExitCode, Failure> {
+    match Cli::from_arg_matches(given).map_err(Failure::usage)? {
+        Cli::Serve(serve) => return serve.run(given.subcommand_matches("serve").unwrap_or(given)),
+        Cli::New(new) => new.run()?,
+        Cli::List(list) => list.run()?,
+        Cli::Call(call) => return call.run(),
+        Cli::Read(read) => read.run()?,
+        Cli::Dev(dev) => return dev.run(),
+        Cli::Install(install) => install.run()?,
+        Cli::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut command_line(), "callboard", &mut script);
+            terminal::write(&script)?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn main() -> ExitCode {
+    run(&command_line().get_matches()).unwrap_or_else(|failure| {
+        terminal::warn(failure.message);
+        failure.code.into()
+    })
+}
