@@ -15,7 +15,6 @@ mod terminal;
 use std::fmt::Display;
 use std::process::ExitCode;
 
-use callboard::Server;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
 
 /// Host existing MCP servers and commands under supervision, and develop new ones
@@ -76,7 +75,7 @@ impl From<String> for Failure {
 }
 
 fn command_line() -> clap::Command {
-    let standard = Server::new("callboard").flags();
+    let standard = serve::bare_server("callboard").flags();
     Cli::command().mut_subcommand("serve", |it| it.next_help_heading("Serving").args(standard))
 }
 

@@ -72,8 +72,8 @@ pub(crate) fn variable(text: &str) -> Result<(String, String), String> {
 
 /// What to call a server: the stem of its script or package, or else of its program.
 pub(crate) fn name_of(words: &[String]) -> String {
-    const LAUNCHERS: [&str; 10] =
-        ["python", "node", "npx", "uv", "uvx", "run", "deno", "bun", "bunx", "pipx"];
+    const LAUNCHERS: [&str; 12] =
+        ["python", "node", "npx", "uv", "uvx", "run", "deno", "bun", "bunx", "pipx", "sh", "bash"];
     let stems = (words.iter().filter(|word| !word.starts_with('-')))
         .filter_map(|word| Path::new(word).file_stem()?.to_str()?.split('@').next());
     let is_launcher =

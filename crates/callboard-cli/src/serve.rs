@@ -81,6 +81,11 @@ fn tool_setting(text: &str) -> Result<(String, String, Value), &'static str> {
     Ok((tool.into(), key.replace('-', "_"), value))
 }
 
+pub(crate) fn bare_server(name: &str) -> Server {
+    // At `info`, rmcp prints each handshake whole.
+    Server::new(name).version(env!("CARGO_PKG_VERSION")).log("info,rmcp=warn")
+}
+
 impl Serve {
     pub(crate) fn run(self, flags: &ArgMatches) -> Result<ExitCode, Failure> {
         let config = self.config().map_err(Failure::usage)?;
@@ -90,7 +95,7 @@ impl Serve {
             return Ok(ExitCode::SUCCESS);
         }
         let name = self.name.or(config.name).unwrap_or("callboard".into());
-        let mut server = Server::new(name).version(env!("CARGO_PKG_VERSION"));
+        let mut server = bare_server(&name);
         server = config.instructions.into_iter().fold(server, Server::instructions);
         for (name, tool) in &config.tools {
             server = server.tool(commands::define(name, tool).map_err(Failure::usage)?);

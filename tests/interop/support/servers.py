@@ -21,6 +21,7 @@ class Server:
     def __init__(self, name, transport, flags, folder):
         self.transport, self.folder = transport, folder
         self.command = [str(BINARIES / name), "--admin", ANY_PORT, *flags]
+        self.trailing = []  # Words that must come after every flag.
         self.env = {
             "PATH": os.environ["PATH"],
             "HOME": str(folder),
@@ -35,7 +36,7 @@ class Server:
         self.log = self._log_path.open("a")
         if self.transport == "http":
             self._process = subprocess.Popen(
-                [*self.command, "--http", ANY_PORT],
+                [*self.command, "--http", ANY_PORT, *self.trailing],
                 env=self.env,
                 stdin=subprocess.DEVNULL,
                 stderr=self.log,
@@ -54,6 +55,9 @@ class Server:
         """Ends an HTTP server, which must exit cleanly."""
         self._process.terminate()
         assert reap(self._process) == 0
+
+    def wait_until_ready(self):
+        wait_for(lambda: HTTP.get(self.admin_url + "readyz").is_success, "readiness")
 
     @property
     def url(self):
