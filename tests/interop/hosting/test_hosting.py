@@ -148,9 +148,15 @@ def test_a_killed_or_hung_process_fails_only_its_own_calls(host, fault):
         assert {future.result()["error"]["code"] for future in doomed} == {-31003}
         successor = text(call(0))
         assert successor != victim
-    for pid in [victim, other, successor]:
-        with pytest.raises(ProcessLookupError):
-            os.kill(int(pid), 0)
+    wait_for(lambda: not any(map(exists, [victim, other, successor])), "every process to end")
+
+
+def exists(pid):
+    try:
+        os.kill(int(pid), 0)
+    except ProcessLookupError:
+        return False
+    return True
 
 
 def test_callers_own_processes_are_capped_and_reaped_when_idle(host):

@@ -24,7 +24,7 @@ fn each_session_has_a_process_that_ends_with_it_and_none_is_left() {
     assert!(first != second && first != common && second != common);
     wait_for(|| !signal("-0", &first) && !signal("-0", &second));
     drop(served);
-    assert!(!signal("-0", &common));
+    wait_for(|| !signal("-0", &common));
 }
 
 #[test]
