@@ -5,7 +5,6 @@ mod support;
 mod arguments;
 mod auth;
 mod authoring;
-mod compile_fail;
 mod embedding;
 mod flags;
 mod guards;

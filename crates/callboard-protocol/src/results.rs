@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 
-use crate::{Content, JsonObject, ObjectWriter, Revision, Role};
+use crate::{Content, JsonObject, ObjectWriter, RawJson, Revision, Role};
 
 /// The whole result of a tool call.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -15,7 +14,7 @@ pub struct ToolResult {
     pub content: Vec<Content>,
     /// The same result as a JSON object, for programs.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub structured_content: Option<Box<RawValue>>,
+    pub structured_content: Option<RawJson>,
     /// Whether the tool failed.
     pub is_error: bool,
     /// Data for the host that the model does not read.
@@ -37,7 +36,7 @@ impl ToolResult {
     /// Adds the result as a JSON object.
     #[must_use]
     pub fn with_structured(mut self, object: &serde_json::Value) -> Self {
-        self.structured_content = serde_json::value::to_raw_value(object).ok();
+        self.structured_content = RawJson::of(object).ok();
         self
     }
 
@@ -55,13 +54,13 @@ impl ToolResult {
 
     /// The structured result, or null if there is none.
     pub fn structured(&self) -> serde_json::Value {
-        let json = self.structured_content.as_deref();
+        let json = self.structured_content.as_ref();
         json.and_then(|json| serde_json::from_str(json.get()).ok()).unwrap_or_default()
     }
 
     /// Writes the members that the revision has, except `_meta`.
     pub fn write(mut self, revision: Revision, result: &mut ObjectWriter<'_>) {
-        let structured = self.structured_content.as_deref().map(RawValue::get);
+        let structured = self.structured_content.as_ref().map(RawJson::get);
         let fits = |json: &&str| {
             revision.is_modern() || revision.has_structured_output() && json.starts_with('{')
         };

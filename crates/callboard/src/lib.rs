@@ -86,7 +86,7 @@ pub use callboard_macros::resource;
 pub use callboard_macros::tool;
 pub use callboard_protocol::{
     Annotations, CacheHint, CacheScope, Capability, Content, ContentKind, Icon, Implementation,
-    JsonObject, LogLevel, PromptDefinition, PromptMessage, ResourceBody, ResourceContents,
+    JsonObject, LogLevel, PromptDefinition, PromptMessage, RawJson, ResourceBody, ResourceContents,
     ResourceDefinition, Revision, Role, RpcError, ToolAnnotations, ToolDefinition, ToolResult,
 };
 pub use children::Child;

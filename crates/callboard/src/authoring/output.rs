@@ -3,10 +3,10 @@
 use std::any::{Any, TypeId};
 use std::borrow::Cow;
 
-use callboard_protocol::{Content, PromptMessage, ResourceContents, ToolResult};
+use callboard_protocol::{Content, PromptMessage, RawJson, ResourceContents, ToolResult};
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::value::to_raw_value;
+
 use serde_json::{Value, json};
 
 use crate::HandlerError;
@@ -100,11 +100,8 @@ impl<T: Serialize + JsonSchema + Send + 'static> ToolOutput<Data> for T {
             Layout::Object => false,
             Layout::Wrapped => true,
         };
-        let structured = if is_wrapped {
-            to_raw_value(&Wrapped { result: &self })
-        } else {
-            to_raw_value(&self)
-        }?;
+        let structured =
+            if is_wrapped { RawJson::of(&Wrapped { result: &self }) } else { RawJson::of(&self) }?;
         let whole = structured.get();
         let json = if is_wrapped { &whole[r#"{"result":"#.len()..whole.len() - 1] } else { whole };
         check_finite(&self, json)?;

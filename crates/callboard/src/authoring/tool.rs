@@ -334,7 +334,7 @@ impl ToolBody {
         }
         let broken =
             |cause| HandlerError::internal(format!("the result breaks its schema: {cause}"));
-        let json = result.structured_content.as_deref().map(|json| json.get());
+        let json = result.structured_content.as_ref().map(|json| json.get());
         let json = json.ok_or_else(|| broken("it has no structured content".into()))?;
         if let Some(rules) = &self.output_rules {
             let problems =

@@ -2,5 +2,5 @@
 
 #[test]
 fn each_mistake_is_reported_at_its_own_token() {
-    trybuild::TestCases::new().compile_fail("compile_fail/*.rs");
+    trybuild::TestCases::new().compile_fail("tests/mistakes/*.rs");
 }
