@@ -101,8 +101,10 @@ impl Serve {
             server = server.tool(commands::define(name, tool).map_err(Failure::usage)?);
         }
         let is_http = flags.get_one::<Option<String>>("http").is_some_and(Option::is_some);
-        let server = server.before_ready(move |it| hosted::host(it, config.servers, is_http));
-        Ok(server.run_with(flags))
+        // State is dropped after the last call, which gives the processes time to end by SIGTERM.
+        let (open, closing) = tokio::sync::watch::channel(());
+        let host = move |handle| hosted::host(handle, config.servers, is_http, closing);
+        Ok(server.state(open).before_ready(host).run_with(flags))
     }
 
     fn config(&self) -> Result<Config, String> {

@@ -16,6 +16,7 @@ use callboard::{
 };
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
+use tokio::sync::watch;
 
 use crate::config::ServerConfig;
 use crate::program::Program;
@@ -31,6 +32,8 @@ struct Hosted {
     handle: ServerHandle,
     /// False on stdio, where there is nobody to keep apart.
     has_many_callers: bool,
+    /// Its sender is dropped when the processes are to end for good.
+    closing: watch::Receiver<()>,
     /// Known once its first process has started.
     is_modern: OnceLock<bool>,
     pool: pool::Pool,
@@ -44,6 +47,7 @@ pub(crate) async fn host(
     handle: ServerHandle,
     servers: BTreeMap<String, ServerConfig>,
     has_many_callers: bool,
+    closing: watch::Receiver<()>,
 ) -> Result<(), String> {
     let start = |(name, config): (String, ServerConfig)| {
         let hosted = Arc::new(Hosted {
@@ -52,6 +56,7 @@ pub(crate) async fn host(
             config,
             handle: handle.clone(),
             has_many_callers,
+            closing: closing.clone(),
             is_modern: OnceLock::new(),
             pool: Default::default(),
             mirrored: Mutex::default(),

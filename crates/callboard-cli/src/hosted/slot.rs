@@ -49,8 +49,11 @@ pub(super) enum Lists {
 impl Slot {
     pub(super) fn open(hosted: &Arc<Hosted>, lists: Lists) -> Arc<Self> {
         let (report, state) = watch::channel(State::Starting);
-        let keeper = tokio::spawn(keep(hosted.clone(), lists, report)).abort_handle();
-        Arc::new(Self { state, keeper })
+        let (mut closing, keeping) = (hosted.closing.clone(), keep(hosted.clone(), lists, report));
+        let keeper = tokio::spawn(async move {
+            tokio::select! { _ = closing.changed() => {}, () = keeping => {} }
+        });
+        Arc::new(Self { state, keeper: keeper.abort_handle() })
     }
 
     pub(super) fn current(&self) -> Option<Arc<Link>> {

@@ -28,6 +28,13 @@ fn each_session_has_a_process_that_ends_with_it_and_none_is_left() {
 }
 
 #[test]
+fn a_server_gets_to_clean_up_at_shutdown() {
+    let home = Home::new();
+    drop(home.serve(&["--cancel-grace", "60s", "--", "sh", LEGACY]));
+    assert_eq!(home.read("farewell"), "saved\n");
+}
+
+#[test]
 fn sharing_can_be_chosen() {
     let home = Home::new();
     let served = home.serve(&["--sharing", "shared", "--", "sh", LEGACY]);

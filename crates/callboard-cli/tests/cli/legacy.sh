@@ -4,6 +4,7 @@ reply() { printf '{"jsonrpc":"2.0","id":%s,"result":%s}\n' "$id" "$1"; }
 say() { reply "{\"content\":[{\"type\":\"text\",\"text\":\"$1\"}]}"; }
 tool() { printf '{"name":"%s","inputSchema":{}},' "$@"; }
 
+trap 'echo saved >farewell; exit' TERM
 echo 'Starting up!'
 echo 'a line for the log' >&2
 while read -r line; do
