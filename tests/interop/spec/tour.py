@@ -22,6 +22,7 @@ CALLS = {
     "json_schema_2020_12_tool": [{"email": "ada@example.com"}],
     "test_reconnection": [],  # The conformance suite resumes it.
     "spawn_tree": [],
+    "admin_only": [],  # An anonymous caller is refused before it runs.
     "job_poison": [],
     "failing_job": [],  # It can only be a task. See test_tasks.py.
     "isolated_spin": [],
