@@ -1,8 +1,10 @@
 """One server, for both the current Python SDK and the legacy-only one."""
 
 import os
+from pathlib import Path
 
 import anyio
+from mcp.types import SamplingMessage, TextContent
 from pydantic import BaseModel
 
 try:
@@ -42,6 +44,34 @@ async def count(ctx: Context) -> str:
 async def ask(ctx: Context) -> str:
     """Ask for a name."""
     return (await ctx.elicit("Who?", Name)).data.name
+
+
+@server.tool()
+async def hold(folder: str) -> str:
+    """Wait for the file `released`, leaving the files `started` and, if so, `cancelled`."""
+    Path(folder, "started").touch()
+    try:
+        while not Path(folder, "released").exists():
+            await anyio.sleep(0.02)
+    except anyio.get_cancelled_exc_class():
+        Path(folder, "cancelled").touch()
+        raise
+    return str(os.getpid())
+
+
+@server.tool()
+async def sample(prompt: str, ctx: Context) -> str:
+    """Put a prompt to the host's model."""
+    message = SamplingMessage(role="user", content=TextContent(type="text", text=prompt))
+    return (await ctx.session.create_message([message], max_tokens=10)).content.text
+
+
+@server.tool()
+async def log(ctx: Context) -> str:
+    """Log three lines."""
+    for line in ["Tool execution started", "Tool processing data", "Tool execution completed"]:
+        await ctx.info(line)
+    return "done"
 
 
 @server.resource("notes://{topic}")

@@ -3,25 +3,14 @@
 import os
 import signal
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 from mcp import Client, StdioServerParameters
 
-from support import BINARIES, CHECKOUT, LEGACY, MODERN, SUITE, wait_for, wire
-from support.servers import Server
+from support import BINARIES, LEGACY, MODERN, wait_for, wire
+from support.hosted import COMMANDS, text
 
-SCRIPT = str(Path(__file__).with_name("sdk_server.py"))
-EVERYTHING = SUITE / "node_modules/@modelcontextprotocol/server-everything/dist/index.js"
-COMMANDS = {
-    "current": [sys.executable, SCRIPT],
-    "legacy": [str(CHECKOUT / "target/tools/legacy_python/bin/python"), SCRIPT],
-    "everything": ["node", str(EVERYTHING), "stdio"],
-    "fixtures": [str(BINARIES / "everything")],
-}
 SDK_TOUR = (
     [("add", {"a": 2}), ("add", {"a": "x"})],
     "notes://tea",
@@ -41,20 +30,6 @@ TOURS = {
         ("args-prompt", {"city": "Oslo"}),
     ),
 }
-
-
-@pytest.fixture
-def host(tmp_path):
-    @contextmanager
-    def host(name, *flags):
-        server = Server("callboard", "http", [], tmp_path)
-        server.command.insert(1, "serve")
-        server.trailing = [*flags, "--", *COMMANDS[name]]
-        with server:
-            server.wait_until_ready()
-            yield server
-
-    return host
 
 
 async def tour(client, calls, uri, prompt):
@@ -87,10 +62,6 @@ async def test_a_client_sees_through_callboard_what_it_sees_directly(host, name)
             # A server may list more tools for Callboard, which can pass on questions.
             assert {name: tools[name] for name in direct_tools} == direct_tools
             assert seen == direct
-
-
-def text(response):
-    return response["result"]["content"][0]["text"]
 
 
 @pytest.mark.parametrize("revision", [LEGACY, MODERN])
