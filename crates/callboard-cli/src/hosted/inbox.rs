@@ -65,6 +65,10 @@ impl Inbox {
         self.is_open.load(Relaxed)
     }
 
+    pub(super) fn calls_waiting(&self) -> usize {
+        self.calls.lock().len()
+    }
+
     pub(super) fn note_sign_of_life(&self) {
         self.has_spoken.store(true, Relaxed);
     }

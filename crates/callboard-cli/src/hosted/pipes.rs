@@ -7,6 +7,7 @@
 use std::borrow::Cow;
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rmcp::RoleClient;
 use rmcp::model::{
@@ -27,6 +28,11 @@ const LONGEST_MESSAGE: u64 = 64 << 20;
 const LONGEST_LOG_LINE: u64 = 16 << 10;
 /// How many places in a line of junk are tried as the start of a message.
 const STARTS_TO_TRY: usize = 8;
+/// A process with this many calls has work for a while, so its replies can gather. Waking for each
+/// one costs more than handling it. The pause adds up to 2 ms to a call.
+const BUSY_FROM: usize = 32;
+const GATHER_FOR: Duration = Duration::from_millis(1);
+const SHORT_REPLY: usize = 4 << 10;
 
 /// Neither queue needs a bound of its own: each entry belongs to a call that was admitted.
 pub(super) struct Pipes {
@@ -144,6 +150,11 @@ pub(super) async fn read_messages(
             }),
         };
         response.into_iter().for_each(|response| _ = responses.send(response));
+        // A long reply may have filled the pipe, and a pause would then hold the process up.
+        let has_caught_up = stdout.buffer().is_empty() && bytes.len() < SHORT_REPLY;
+        if has_caught_up && inbox.calls_waiting() >= BUSY_FROM {
+            tokio::time::sleep(GATHER_FOR).await;
+        }
     }
     "it closed its output"
 }

@@ -9,6 +9,10 @@ use crate::runtime::caller::Caller;
 use crate::telemetry::logs;
 use crate::{Server, os};
 
+/// With more than 256 connections ready at once, tokio moves some to a queue that it seldom looks
+/// at by default, and those wait many times as long as the rest.
+const SHARED_QUEUE_EVERY: u32 = 2;
+
 impl Server {
     /// Runs the server as the whole program: reads the standard flags and `CALLBOARD_*`
     /// variables, sets up logging and a tokio runtime, and [`serve`](Self::serve)s.
@@ -65,7 +69,10 @@ impl Server {
     }
 
     fn serve_on_own_runtime(self) -> Result<(), ServeError> {
-        let event_loop = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+        let event_loop = tokio::runtime::Builder::new_multi_thread()
+            .global_queue_interval(SHARED_QUEUE_EVERY)
+            .enable_all()
+            .build()?;
         let served = event_loop.block_on(self.serve());
         // Waiting here would be waiting for whatever is stuck.
         event_loop.shutdown_background();

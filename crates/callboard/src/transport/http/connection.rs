@@ -3,6 +3,7 @@
 //! Reads and writes only bump counters. A slow timer compares them, so a request costs no timer.
 
 use std::convert::Infallible;
+use std::future::poll_fn;
 use std::io::{self, IoSlice};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
@@ -21,6 +22,7 @@ use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::sync::oneshot;
+use tokio::task::coop::unconstrained;
 use tokio::time::Instant;
 
 use super::response::HttpBody;
@@ -67,11 +69,27 @@ pub(super) async fn serve<F, Serving>(
         let mut check = pin!(tokio::time::sleep(patience.interval));
         let mut is_draining = false;
         loop {
-            tokio::select! {
-                biased;
-                _ = &mut connection => break,
-                _ = &mut drain, if !is_draining => (is_draining, patience.interval) = (true, LINGER),
-                () = &mut check => {
+            // The other two keep this task's waker, so a request need not pay for polling them.
+            let mut is_watching = false;
+            let next = poll_fn(|cx| {
+                if connection.as_mut().poll(cx).is_ready() {
+                    return Poll::Ready(Event::Closed);
+                }
+                if std::mem::replace(&mut is_watching, true)
+                    && !check.is_elapsed()
+                    && !runtime.has_reached(Phase::Draining)
+                {
+                    return Poll::Pending;
+                }
+                if !is_draining && unconstrained(&mut drain).poll_unpin(cx).is_ready() {
+                    return Poll::Ready(Event::Drain);
+                }
+                unconstrained(check.as_mut()).poll_unpin(cx).map(|()| Event::Check)
+            });
+            match next.await {
+                Event::Closed => break,
+                Event::Drain => (is_draining, patience.interval) = (true, LINGER),
+                Event::Check => {
                     if patience.has_run_out(&watch) {
                         return runtime.metrics.stalled_clients.increment(1);
                     }
@@ -94,6 +112,12 @@ pub(super) async fn serve<F, Serving>(
         };
         let _ = Box::pin(tokio::time::timeout(DISCARD_FOR, discard)).await;
     }
+}
+
+enum Event {
+    Closed,
+    Drain,
+    Check,
 }
 
 #[derive(Clone, Copy, PartialEq)]
