@@ -20,7 +20,7 @@ use crate::storage::LEASE;
 /// How soon a change that another process made is seen here.
 const TICK: Duration = Duration::from_millis(500);
 /// A write that takes longer may have waited for a lock, and the other processes with it.
-const SLOW_WRITE: Duration = Duration::from_millis(50);
+const HELD_UP_AFTER: Duration = Duration::from_millis(50);
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
 /// Bounds the inputs or outcomes that one read brings into memory.
@@ -112,14 +112,14 @@ impl Scheduler<'_> {
 
     /// Recovers the tasks of owners that could have renewed their leases, and have not.
     async fn reap(&self) -> Result<(), StoreError> {
+        let began = Instant::now();
         if self.store.abandoned().await?.is_empty() {
             return Ok(());
         }
-        // A read passes a lock that keeps an owner from renewing. A write waits for it.
-        let began = Instant::now();
+        // Whatever keeps an owner from renewing holds up that read, or else this write.
         self.runtime.storage.leased().await?;
-        if began.elapsed() > SLOW_WRITE {
-            tokio::time::sleep(TICK * 2).await;
+        if began.elapsed() > HELD_UP_AFTER {
+            tokio::time::sleep(TICK * 3).await;
         }
         let abandoned = self.store.abandoned().await?;
         try_join_all(abandoned.into_iter().map(|task| self.recover(task))).await.map(drop)
