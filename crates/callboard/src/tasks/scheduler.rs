@@ -19,7 +19,7 @@ use crate::storage::LEASE;
 
 /// How soon a change that another process made is seen here.
 const TICK: Duration = Duration::from_millis(500);
-/// A write that takes longer may have waited for a lock, and the other processes with it.
+/// Work that takes longer may have waited for a lock, and the other processes with it.
 const HELD_UP_AFTER: Duration = Duration::from_millis(50);
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
