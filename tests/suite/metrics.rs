@@ -2,10 +2,11 @@
 
 use callboard::Revision;
 use callboard::prelude::*;
+use callboard::testing::TestClient;
 
 use crate::support::http::Request;
 use crate::support::messages::*;
-use crate::support::metrics::Scrape;
+use crate::support::metrics::{Metrics, Scrape};
 use crate::support::process::{everything, workbench};
 use crate::support::served::HttpServer;
 use crate::support::stdio::StdioServer;
@@ -137,4 +138,34 @@ fn tokens_follow_the_size_of_what_the_model_writes_and_reads() {
     assert!((500.0..2000.0).contains(&of("input_tokens_sum", "shapes")));
     assert!((500.0..2000.0).contains(&of("output_tokens_sum", "shapes")));
     assert!(of("definition_tokens", "shapes") > of("definition_tokens", "echo"));
+}
+
+#[test]
+fn a_histogram_counts_each_sample_up_to_and_including_an_edge() {
+    #[tool]
+    async fn echo(text: String) -> String {
+        text
+    }
+    let mut client = TestClient::new(Server::new("sizes").tool(echo));
+    let texts = (0..40).map(|words| "word ".repeat(words)).chain(["1 ".repeat(2_000_000)]);
+    let mut sizes = Vec::new();
+    for text in texts {
+        sizes.push(callboard::estimate_tokens(&text) as f64);
+        client.call("echo", json!({ "text": text }));
+    }
+    assert!(sizes.contains(&10.0) && sizes.iter().any(|&size| size > 1e6), "{sizes:?}");
+
+    let metrics = Metrics(client.server().metrics());
+    for edge in ["10", "25", "50", "1000000", "+Inf"] {
+        let within = sizes.iter().filter(|&&size| size <= edge.parse().unwrap()).count();
+        assert_eq!(metrics.value("mcp_tool_output_tokens_bucket", &[("le", edge)]), within as f64);
+    }
+    assert_eq!(metrics.of_tool("mcp_tool_output_tokens_count", "echo"), sizes.len() as f64);
+    assert_eq!(metrics.of_tool("mcp_tool_output_tokens_sum", "echo"), sizes.iter().sum::<f64>());
+}
+
+#[test]
+fn a_label_keeps_its_backslashes_quotes_and_line_breaks() {
+    let client = TestClient::new(Server::new("a\\\\b\\\"c\\\nd\\"));
+    assert_mentions(&client.server().metrics(), &[r#"server="a\\\\b\\\"c\\\nd\\""#]);
 }

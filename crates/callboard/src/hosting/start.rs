@@ -27,7 +27,7 @@ use crate::{Server, ServerHandle, auth, os, replicas};
 /// The port that OpenTelemetry's Prometheus exporters use.
 const ADMIN_PORT: u16 = 9464;
 const MOST_ADMIN_CONNECTIONS: usize = 256;
-/// Bounds the raw histogram samples that wait to be folded into buckets.
+/// How soon a dead worker is replaced, and a stream that no one resumed is dropped.
 const UPKEEP_EVERY: Duration = Duration::from_millis(500);
 const WARM_WORKERS_AFTER: Duration = Duration::from_millis(20);
 const EXPIRE_SESSIONS_EVERY: Duration = Duration::from_secs(60);
@@ -249,7 +249,6 @@ async fn keep_house(runtime: Arc<Runtime>) {
     let mut since_expiry = Duration::ZERO;
     loop {
         tokio::time::sleep(UPKEEP_EVERY).await;
-        runtime.metrics.series.upkeep();
         runtime.replays.expire(&runtime);
         since_expiry += UPKEEP_EVERY;
         if since_expiry >= expire_every {

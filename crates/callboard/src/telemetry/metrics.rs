@@ -71,7 +71,7 @@ impl ActorKind {
 
 type ByKind = [Counter; ActorKind::LABELS.len()];
 
-/// One server's metrics. The recorder is its own, so it needs nothing global.
+/// One server's metrics. The series are its own, so it needs nothing global.
 pub(crate) struct Metrics {
     pub(crate) series: Series,
     starts: ByKind,
@@ -112,7 +112,7 @@ pub(crate) struct TaskMetrics {
 
 impl Metrics {
     pub(crate) fn new() -> Self {
-        let series = Series::new();
+        let series = Series::default();
         let by_kind = |name, help| {
             ActorKind::LABELS.map(|kind| series.counter(name, help, &[("kind", kind)]))
         };

@@ -1,15 +1,12 @@
 //! The metrics that are sampled when they are asked for, and cost nothing in between.
 
-use std::fmt::Write;
 use std::time::SystemTime;
 
-use super::series::Series;
+use super::series::{Labels, Series};
 use crate::os;
 use crate::runtime::admission::Gate;
 use crate::runtime::entry::Entry;
 use crate::runtime::{Runtime, budget};
-
-type Labels<'a> = [(&'static str, &'a str)];
 
 impl Series {
     fn set(&self, name: &'static str, help: &'static str, labels: &Labels<'_>, value: usize) {
@@ -31,15 +28,7 @@ impl Runtime {
         self.sample_load(series);
         self.catalog.tools.listing().entries.iter().for_each(|tool| self.sample_tool(series, tool));
         self.sample_process(series);
-        let mut text = series.render();
-        // The recorder's counters hold only whole numbers.
-        if let Some(time) = os::cpu_time() {
-            let name = "process_cpu_seconds_total";
-            let _ =
-                writeln!(text, "# HELP {name} User and system CPU time.\n# TYPE {name} counter");
-            let _ = writeln!(text, "{name} {}", time.as_secs_f64());
-        }
-        text
+        series.render()
     }
 
     fn sample_load(&self, series: &Series) {
@@ -96,6 +85,9 @@ impl Runtime {
         series.set("callboard_build_info", "Callboard's version and the server's.", &build, 1);
         let counter = [("counter", self.tokens.name())];
         series.set("callboard_tokenizer_info", "What counts the tokens.", &counter, 1);
+        if let Some(time) = os::cpu_time() {
+            series.total("process_cpu_seconds_total", "User and system CPU time.").set(time);
+        }
         let started = self.started.duration_since(SystemTime::UNIX_EPOCH).ok();
         let gauges = [
             (
