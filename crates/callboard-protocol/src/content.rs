@@ -140,6 +140,7 @@ impl Content {
     }
 
     /// Writes the block's members. A kind that the revision lacks is described in text.
+    #[doc(hidden)]
     pub fn write(mut self, revision: Revision, block: &mut ObjectWriter<'_>) {
         let mut media = |kind, data: &str, mime_type: &str| {
             block.value("type", kind);
@@ -253,6 +254,7 @@ impl ResourceContents {
     }
 
     /// Writes the members that the revision has.
+    #[doc(hidden)]
     pub fn write(&self, revision: Revision, contents: &mut ObjectWriter<'_>) {
         contents.value("uri", &self.uri);
         contents.optional("mimeType", self.mime_type.as_ref());

@@ -46,9 +46,9 @@ impl RpcError {
     pub const TIMED_OUT: i32 = -31002;
     /// Callboard's own: the server stopped the work part-way. It may have had effects.
     pub const INTERRUPTED: i32 = -31003;
-
     /// Callboard's own: the caller has no valid token, or lacks a scope.
     pub const FORBIDDEN: i32 = -31004;
+
     /// An error with this code and message.
     pub fn new(code: i32, message: impl Into<String>) -> Self {
         Self { code, message: message.into(), data: None }
@@ -77,16 +77,19 @@ impl RpcError {
     }
 
     /// The error for a method that the server, or the client's revision, does not have.
+    #[doc(hidden)]
     pub fn method_not_found(method: &str) -> Self {
         Self::new(Self::METHOD_NOT_FOUND, format!("Method not found: {}", excerpt(method)))
     }
 
     /// The error for a cursor that no list gave.
+    #[doc(hidden)]
     pub fn invalid_cursor() -> Self {
         Self::invalid_params("Invalid cursor: pass a `nextCursor` from this server")
     }
 
     /// The error for a missing resource, whose code depends on the revision.
+    #[doc(hidden)]
     pub fn resource_not_found(revision: Revision, uri: &str, message: impl Into<String>) -> Self {
         let code =
             if revision.is_modern() { Self::INVALID_PARAMS } else { Self::RESOURCE_NOT_FOUND };
@@ -94,6 +97,7 @@ impl RpcError {
     }
 
     /// The error for a request that needs capabilities which the client did not declare.
+    #[doc(hidden)]
     pub fn missing_capabilities(missing: &[Capability]) -> Self {
         let mut required = json!({});
         for capability in missing {
@@ -109,6 +113,7 @@ impl RpcError {
     }
 
     /// The HTTP status of a response that carries an error with this code.
+    #[doc(hidden)]
     pub fn http_status(code: i32, revision: Revision) -> u16 {
         match code {
             Self::PARSE_ERROR | Self::INVALID_REQUEST => 400,

@@ -59,6 +59,7 @@ impl ToolResult {
     }
 
     /// Writes the members that the revision has, except `_meta`.
+    #[doc(hidden)]
     pub fn write(mut self, revision: Revision, result: &mut ObjectWriter<'_>) {
         let structured = self.structured_content.as_ref().map(RawJson::get);
         let fits = |json: &&str| {
@@ -96,6 +97,7 @@ impl PromptMessage {
     }
 
     /// Writes the members that the revision has.
+    #[doc(hidden)]
     pub fn write(self, revision: Revision, message: &mut ObjectWriter<'_>) {
         message.value("role", &self.role);
         message.object("content", |block| self.content.write(revision, block));
@@ -134,6 +136,7 @@ impl CacheHint {
     }
 
     /// Writes the hint, if the revision has hints.
+    #[doc(hidden)]
     pub fn write(self, revision: Revision, result: &mut ObjectWriter<'_>) {
         if revision.is_modern() {
             result.milliseconds("ttlMs", self.ttl);

@@ -45,6 +45,7 @@ impl Revision {
     }
 
     /// The answer to an `initialize` that asks for `requested`.
+    #[doc(hidden)]
     pub fn negotiate(requested: &str) -> Self {
         Self::parse(requested).filter(|revision| !revision.is_modern()).unwrap_or(Self::LEGACY)
     }
@@ -66,6 +67,7 @@ impl Revision {
     }
 
     /// Whether a client may send a JSON array of messages.
+    #[doc(hidden)]
     pub fn has_batches(self) -> bool {
         self == Self::V2025_03_26
     }
@@ -76,11 +78,13 @@ impl Revision {
     }
 
     /// Whether a client takes an empty first event and reconnects to a stream that ends early.
+    #[doc(hidden)]
     pub fn has_stream_polling(self) -> bool {
         self == Self::V2025_11_25
     }
 
     /// Whether tasks are part of the protocol itself, rather than an extension.
+    #[doc(hidden)]
     pub fn has_core_tasks(self) -> bool {
         self == Self::V2025_11_25
     }

@@ -16,6 +16,17 @@
 //! ```
 //!
 //! Start at [`Server`] and [`#[tool]`](macro@tool). The manual is in the repository's `docs/`.
+//!
+//! | Cargo feature | Adds |
+//! |---|---|
+//! | `sqlite` (default) | The embedded store, for tasks, pages of output and sessions that outlive a restart |
+//! | `json-schema` (default) | Tools with hand-written schemas |
+//! | `postgres` | `--store postgres://…`, for replicas |
+//! | `oauth` | `--auth-issuer`: checking an OAuth issuer's JWTs |
+//! | `otlp` | Exporting traces |
+//! | `full` | All of the above |
+//! | `exact-tokens` | `O200k`, an exact token counter |
+//! | `mimalloc` | mimalloc as the program's allocator, which makes calls cheaper |
 #![warn(missing_docs)]
 
 mod auth;
@@ -86,8 +97,9 @@ pub use callboard_macros::resource;
 pub use callboard_macros::tool;
 pub use callboard_protocol::{
     Annotations, CacheHint, CacheScope, Capability, Content, ContentKind, Icon, Implementation,
-    JsonObject, LogLevel, PromptDefinition, PromptMessage, RawJson, ResourceBody, ResourceContents,
-    ResourceDefinition, Revision, Role, RpcError, ToolAnnotations, ToolDefinition, ToolResult,
+    JsonObject, LogLevel, PromptArgument, PromptDefinition, PromptMessage, RawJson, ResourceBody,
+    ResourceContents, ResourceDefinition, Revision, Role, RpcError, ToolAnnotations,
+    ToolDefinition, ToolResult,
 };
 pub use children::Child;
 pub use hosting::ServeError;

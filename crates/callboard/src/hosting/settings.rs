@@ -68,6 +68,7 @@ impl Settings {
 
 /// How each line of the log is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum LogFormat {
     /// For people.
     Text,
@@ -82,34 +83,34 @@ const fn seconds(count: u64) -> Duration {
 // docs/limits.md gives the reason for each default.
 settings! {
     /// Serve Streamable HTTP at /mcp on this address, rather than stdio.
-    http(&str): Address = None;
+    http(impl Into<String>): Address = None;
     /// Serve /metrics and the health checks on this address, or "off". With HTTP it is
     /// 127.0.0.1:9464 unless set, or a free port if that is taken.
-    admin(&str): Address = None;
+    admin(impl Into<String>): Address = None;
     /// The token that the console asks for. Beyond loopback there is no console without one.
-    admin_token(&str): Secret = None;
+    admin_token(impl Into<String>): Secret = None;
     /// Serve beyond loopback with no authentication.
     allow_anonymous(bool): Switch = false;
     /// Also take requests for this Host, such as mcp.example.com or *.example.com.
-    allowed_host(&str): List = Vec::new();
+    allowed_host(impl Into<String>): List = Vec::new();
     /// Also take requests from pages of this origin, given with its scheme.
-    allowed_origin(&str): List = Vec::new();
+    allowed_origin(impl Into<String>): List = Vec::new();
     /// The URL at which clients reach /mcp. Its host is allowed, and it is the audience of tokens.
-    public_url(&str): Url = None;
+    public_url(impl Into<String>): Url = None;
     /// Demand a JWT from this OAuth issuer.
-    auth_issuer(&str): Url = None;
+    auth_issuer(impl Into<String>): Url = None;
     /// The URL or file of the issuer's keys. Unless set, they are found by discovery.
-    auth_jwks(&str): Url = None;
+    auth_jwks(impl Into<String>): Url = None;
     /// The audience of tokens, for an issuer that cannot make it the public URL.
-    auth_audience(&str): Name = None;
+    auth_audience(impl Into<String>): Name = None;
     /// A scope that every request needs.
-    auth_scope(&str): List = Vec::new();
+    auth_scope(impl Into<String>): List = Vec::new();
     /// A scope that includes another, such as admin=write.
-    scope_implies(&str): List = Vec::new();
+    scope_implies(impl Into<String>): List = Vec::new();
     /// Also list what a caller lacks the scopes for, so that its client can ask for more.
     list_forbidden(bool): Switch = false;
     /// Take the bearer keys in this file, each on a line with its subject and any scopes.
-    api_keys(&str): File = None;
+    api_keys(impl Into<String>): File = None;
     /// The most calls, and the most unfinished tasks, of one authenticated caller.
     caller_concurrency(usize): Count = 512;
     /// Refuse one authenticated caller's calls beyond this rate, such as 10/s.
@@ -144,10 +145,10 @@ settings! {
     drain_timeout(Duration): Time = seconds(25);
     /// Where tasks and sessions are kept: sqlite://PATH, postgres://… or memory. Unless set, a
     /// SQLite file in the user's state folder, made when it is first needed.
-    store(&str): Url = None;
+    store(impl Into<String>): Url = None;
     /// A name for the servers that may run each other's tasks. Unless set, they are those with the
     /// same program, arguments, folder and environment, or on PostgreSQL the same name.
-    deployment(&str): Name = None;
+    deployment(impl Into<String>): Name = None;
     /// When a long tool gives a handle to a client that has no tasks.
     handle_after(Duration): Time = seconds(45);
     /// The most tasks that run at once.
@@ -163,7 +164,7 @@ settings! {
     /// Give lists in pages of this size. Some hosts read only the first page.
     page_size(usize): OptionalCount = None;
     /// What to log: a level, or levels by module, such as warn,my_server=debug.
-    log(&str): Filter = "info".into();
+    log(impl Into<String>): Filter = "info".into();
     /// How to write the log: text or json.
     log_format(LogFormat): Format = LogFormat::Text;
 }
