@@ -99,6 +99,9 @@ fn merge<'a>(slot: &mut Option<Cow<'a, [u8]>>, value: &'a [u8]) {
 
 /// Undoes the joining of a repeated header, which `fetch` and proxies do.
 fn without_repeats(value: &[u8]) -> &[u8] {
+    if !value.contains(&b',') {
+        return value;
+    }
     let mut parts = value.split(|&byte| byte == b',').map(<[u8]>::trim_ascii);
     parts.next().filter(|&first| parts.all(|part| part == first)).unwrap_or(value)
 }

@@ -1,15 +1,15 @@
 //! Messages from a client, parsed in one pass into types that borrow from the input.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 
 use jiter::JiterError;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use crate::members::{Found, Reader, member};
-use crate::nesting::too_deep;
-use crate::{MAX_NESTING, Raw, RequestId, RpcError};
+use crate::members::{Found, Reader, TOO_DEEP, member};
+use crate::{LongText, MAX_NESTING, Raw, RequestId, RpcError};
 
 /// The most messages in a batch. Each one costs far more than its bytes.
 pub const MAX_BATCH: usize = 256;
@@ -58,6 +58,8 @@ pub struct Params<'a> {
     pub task_id: Option<Raw<'a>>,
     pub input_responses: Option<Raw<'a>>,
     pub request_state: Option<Raw<'a>>,
+    /// The first long string in `arguments`, for one reader to take.
+    pub long_text: RefCell<Option<Box<LongText>>>,
     /// The members of `_meta` that the server reads.
     pub meta: Meta<'a>,
     found_meta: Found,
@@ -164,17 +166,15 @@ fn unreadable(text: &str, error: &JiterError) -> Malformed {
     match serde_json::from_str::<Identified<'_>>(text) {
         Ok(Identified { id }) => Malformed {
             id: id.and_then(|id| RequestId::from_json(id.get())),
-            error: match too_deep(text.as_bytes()) {
-                true => nests_too_deeply(),
+            error: match error.error_type == TOO_DEEP {
+                true => RpcError::invalid_request(format!(
+                    "The message nests deeper than {MAX_NESTING} levels"
+                )),
                 false => RpcError::invalid_params(format!("The message cannot be read: {error}")),
             },
         },
         Err(_) => parse_error(error).into(),
     }
-}
-
-fn nests_too_deeply() -> RpcError {
-    RpcError::invalid_request(format!("The message nests deeper than {MAX_NESTING} levels"))
 }
 
 fn parse_error(cause: impl std::fmt::Display) -> RpcError {
@@ -195,9 +195,6 @@ struct Envelope<'a> {
 impl<'a> Envelope<'a> {
     fn into_message(self, id: Option<RequestId>, text: &'a str) -> Result<Message<'a>, RpcError> {
         let invalid = RpcError::invalid_request;
-        if too_deep(text.as_bytes()) {
-            return Err(nests_too_deeply());
-        }
         if self.jsonrpc.and_then(Raw::text).as_deref() != Some("2.0") {
             return Err(invalid("`jsonrpc` must be \"2.0\""));
         }
@@ -261,7 +258,10 @@ members!(Envelope {
 members!(Params {
     "name" => |it, json| it.name = json.raw()?.non_null(),
     "uri" => |it, json| it.uri = json.raw()?.non_null(),
-    "arguments" => |it, json| it.arguments = json.raw()?.non_null(),
+    "arguments" => |it, json| {
+        let (arguments, long_text) = json.raw_with_text()?;
+        (it.arguments, it.long_text) = (arguments.non_null(), long_text.into());
+    },
     "cursor" => |it, json| it.cursor = json.raw()?.non_null(),
     "task" => |it, json| it.task = json.raw()?.non_null(),
     "taskId" => |it, json| it.task_id = json.raw()?.non_null(),

@@ -1,7 +1,8 @@
 //! The Model Context Protocol as data: wire types, parsers and the rules of each revision.
 //!
 //! Nothing here does I/O, reads a clock or needs an async runtime. Server authors use the
-//! `callboard` crate, which re-exports the types that they need.
+//! `callboard` crate, which re-exports the types that they need. All else here, and the methods
+//! that their pages hide, may change in any release.
 #![warn(missing_docs)]
 
 mod capabilities;
@@ -15,7 +16,6 @@ mod id;
 pub mod incoming;
 mod log_level;
 mod members;
-mod nesting;
 pub mod outgoing;
 mod raw_json;
 mod results;
@@ -34,8 +34,7 @@ pub use error::RpcError;
 pub use framing::{Frame, LineFramer};
 pub use id::RequestId;
 pub use log_level::LogLevel;
-pub use members::{Raw, for_each_member};
-pub use nesting::MAX_NESTING;
+pub use members::{LongText, MAX_NESTING, Raw, for_each_member};
 pub use raw_json::RawJson;
 pub use results::{CacheHint, CacheScope, PromptMessage, ToolResult};
 pub use revision::Revision;

@@ -1,6 +1,7 @@
 //! Arguments as models send them, and schemas as hosts take them.
 
 mod conversion;
+mod long_text;
 mod properties;
 mod schemas;
 

@@ -1,11 +1,12 @@
 //! A handler's parameters as one list: their schema, and reading a call's arguments into them.
 
 use std::any::TypeId;
+use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use callboard_protocol::JsonObject;
+use callboard_protocol::{JsonObject, LongText};
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, Visitor};
 use serde_json::{Value, json};
 
@@ -205,8 +206,15 @@ impl<L: ParameterList> Reader<L> {
 
     fn read(&self, context: &Context, json: &str) -> Result<L, HandlerError> {
         let conversion = context.call.entry.conversion;
-        let exact = Exact { reader: self, limits: (conversion, json.len()) };
-        let slots = match serde_json::Deserializer::from_str(json).deserialize_map(exact) {
+        // Middleware may have replaced the arguments that it came from.
+        let is_as_sent = std::ptr::eq(json, context.call.input.arguments());
+        let long_text = context.call.state.lock().long_text.take().filter(|_| is_as_sent);
+        let rest: Cow<'_, str> = match long_text.as_ref().map(|long| &long.place) {
+            Some(place) => [&json[..place.start], "null", &json[place.end..]].concat().into(),
+            None => json.into(),
+        };
+        let exact = Exact { reader: self, limits: (conversion, json.len()), long_text };
+        let slots = match serde_json::Deserializer::from_str(&rest).deserialize_map(exact) {
             Ok(slots) => slots,
             Err(_) => {
                 self.read_carefully(json, conversion).map_err(HandlerError::invalid_arguments)?
@@ -235,6 +243,8 @@ impl<L: ParameterList> Reader<L> {
 struct Exact<'r, L> {
     reader: &'r Reader<L>,
     limits: (Conversion, usize),
+    /// An argument that is already read, and has null in its place.
+    long_text: Option<Box<LongText>>,
 }
 
 impl<'de, L: ParameterList> Visitor<'de> for Exact<'_, L> {
@@ -244,17 +254,26 @@ impl<'de, L: ParameterList> Visitor<'de> for Exact<'_, L> {
         f.write_str("arguments")
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<L::Slots, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<L::Slots, A::Error> {
         let Reader { arguments, rules, .. } = self.reader;
         let give_up = || de::Error::custom("");
         let mut slots = L::Slots::default();
         while let Some(name) = map.next_key::<&str>()? {
             let argument = arguments.iter().find(|known| known.name == name).ok_or_else(give_up)?;
-            if argument.is_left_to_serde {
+            let long_text = self.long_text.as_mut().filter(|long| long.name == name);
+            if argument.is_left_to_serde && long_text.is_none() {
                 map.next_value_seed(Fill::<L>(&mut slots, argument.position))?;
                 continue;
             }
             let mut value: Value = map.next_value()?;
+            match long_text {
+                Some(long) if value.is_null() && !long.text.is_empty() => {
+                    value = std::mem::take(&mut long.text).into()
+                }
+                // The name was sent twice.
+                Some(_) => return Err(give_up()),
+                None => {}
+            }
             let shape = rules.root().property(name).ok_or_else(give_up)?;
             if value.is_null()
                 || rules.check_part(shape, &mut value, &Path::Root, self.limits).count() > 0

@@ -225,6 +225,7 @@ fn start(
         input,
         Some(&reply.observed),
     );
+    call.state.get_mut().long_text = request.params.long_text.take();
     if call.is_submission() {
         call = call.with_time_left(time_to_wait(&runtime.settings));
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use callboard_protocol::Revision;
+use callboard_protocol::{LongText, Revision};
 use opentelemetry::TraceId;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedSemaphorePermit, oneshot};
@@ -94,6 +94,8 @@ pub(crate) struct CallState {
     /// Whether the counting of this call is left to a task.
     pub(crate) has_made_task: bool,
     pub(crate) asking: Option<Box<Asking>>,
+    /// An argument that is already unescaped. It is kept only until the call first waits.
+    pub(crate) long_text: Option<Box<LongText>>,
     /// The furthest that was reported.
     pub(crate) progress: Option<Progress>,
     pub(crate) permit: Option<OwnedSemaphorePermit>,

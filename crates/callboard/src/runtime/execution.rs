@@ -142,6 +142,7 @@ impl Guard {
             Poll::Ready(result) => result.map(|finished| *ending = Some(finished)),
             Poll::Pending => {
                 *is_listed = true;
+                call.state.lock().long_text = None;
                 call.runtime.waiting.insert(call.id, call.clone());
                 Box::pin(supervise(call, &mut work)).await
             }
