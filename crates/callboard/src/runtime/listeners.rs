@@ -1,7 +1,6 @@
 //! Who wants to hear of which change, in either era.
 
-use std::collections::HashMap;
-
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 
@@ -60,7 +59,8 @@ type Observer = Box<dyn Fn(&str) + Send + Sync>;
 
 #[derive(Default)]
 pub(crate) struct Listeners {
-    by_topic: Registry<Topic, HashMap<u64, Arc<Listener>>>,
+    /// Oldest first, which is also their order in memory.
+    by_topic: Registry<Topic, BTreeMap<u64, Arc<Listener>>>,
     count: AtomicUsize,
     pub(crate) observer: parking_lot::RwLock<Option<Observer>>,
 

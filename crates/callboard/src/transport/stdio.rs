@@ -2,6 +2,7 @@
 
 use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use callboard_protocol::incoming::{Incoming, Malformed, Message};
@@ -28,6 +29,8 @@ const MOST_JUNK_ANSWERED: usize = 10;
 const MOST_UNREAD: usize = 64 << 20;
 /// Calls get a turn after this many messages, or a long input would fill the queues unserved.
 const YIELD_EVERY: usize = 64;
+/// Less than this waits for the replies of the calls that are ready to run.
+const WORTH_A_WRITE: usize = 16 << 10;
 
 /// A connection that is being served. When its input ends, the server shuts down.
 pub(crate) struct Connection {
@@ -137,7 +140,11 @@ async fn write(
     mut output: impl AsyncWrite + Unpin,
     written: Arc<Notify>,
 ) {
-    while let Taken::Lines(lines) = poll_fn(|cx| exchange.outbox.poll_take(cx)).await {
+    while let Taken::Lines(mut lines) = poll_fn(|cx| exchange.outbox.poll_take(cx)).await {
+        if lines.len() < WORTH_A_WRITE {
+            let_others_run().await;
+            lines.extend_from_slice(&exchange.outbox.take_unread());
+        }
         let _charge = Charge::of(lines.len());
         if output.write_all(&lines).await.is_err() || output.flush().await.is_err() {
             // No one is left to answer.
@@ -150,4 +157,17 @@ async fn write(
         }
         written.notify_one();
     }
+}
+
+/// Goes to the back of this thread's queue. tokio's `yield_now` would also poll for I/O.
+async fn let_others_run() {
+    let mut has_yielded = false;
+    poll_fn(|cx| {
+        if std::mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }

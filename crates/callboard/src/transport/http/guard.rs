@@ -12,6 +12,8 @@ pub(crate) struct Guard {
     bound_to: IpAddr,
     hosts: Vec<String>,
     origins: Vec<String>,
+    /// Allowed hosts as clients usually spell them, which need no parsing.
+    usual: Vec<String>,
 }
 
 impl Guard {
@@ -19,7 +21,11 @@ impl Guard {
         let (mut hosts, origins) = (settings.allowed_host.clone(), settings.allowed_origin.clone());
         let public = settings.public_url.as_ref().and_then(|url| url.parse::<http::Uri>().ok());
         hosts.extend(public.as_ref().and_then(|url| url.host()).map(Into::into));
-        Self { bound_to: bound_to.ip(), hosts, origins }
+        let mut usual = vec![bound_to.to_string(), format!("localhost:{}", bound_to.port())];
+        usual.extend(hosts.iter().cloned());
+        let guard = Self { bound_to: bound_to.ip(), hosts, origins, usual: Vec::new() };
+        usual.retain(|host| guard.allows_host(host));
+        Self { usual, ..guard }
     }
 
     /// On refusal, names the flag that would allow the request.
@@ -42,7 +48,10 @@ impl Guard {
         let mut hosts =
             head.headers.get_all(HOST).iter().map(|host| host.as_bytes()).chain(in_target);
         let first = hosts.next().ok_or("The request has no Host header")?;
-        let is_refused = |host: &&[u8]| !str::from_utf8(host).is_ok_and(|it| self.allows_host(it));
+        let is_refused = |host: &&[u8]| {
+            !self.usual.iter().any(|usual| usual.as_bytes() == *host)
+                && !str::from_utf8(host).is_ok_and(|it| self.allows_host(it))
+        };
         match [first].into_iter().chain(hosts).find(is_refused) {
             None => Ok(()),
             Some(host) => Err(format!(

@@ -58,6 +58,9 @@ impl<'a> Headers<'a> {
             let value = whole.as_bytes();
             match *name {
                 ORIGIN => origin = Some(whole),
+                // What the protocol tells clients to send needs no parsing.
+                ACCEPT if value == b"application/json, text/event-stream" => ranges.take_both(),
+                CONTENT_TYPE if value == b"application/json" => {}
                 ACCEPT => value.split(|&byte| byte == b',').for_each(|range| ranges.add(range)),
                 CONTENT_TYPE if !is_json(value) => {
                     unreadable = Some("The Content-Type must be application/json")
@@ -83,6 +86,10 @@ struct Ranges {
 }
 
 impl Ranges {
+    fn take_both(&mut self) {
+        (self.best, self.is_stated) = ([Some((usize::MAX, true)); 2], true);
+    }
+
     fn add(&mut self, range: &[u8]) {
         let mut parts = range.split(|&byte| byte == b';').map(<[u8]>::trim_ascii);
         let kind = parts.next().unwrap_or_default();
