@@ -69,24 +69,43 @@ impl New {
     /// The dependency, and the checkout if it is one on this machine.
     fn source(&self) -> Result<(InlineTable, Option<PathBuf>), Failure> {
         let dependency = |key, place: &str| InlineTable::from_iter([(key, place)]);
-        if let Some(url) = &self.git {
+        let installed = installed_from().filter(|_| self.path.is_none()).unwrap_or_default();
+        if let Some(url) = self.git.as_deref().or(repository_in(&installed)) {
             return Ok((dependency("git", url), None));
+        }
+        if installed.starts_with("registry+") {
+            return Ok((dependency("version", env!("CARGO_PKG_VERSION")), None));
         }
         let built_from = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
         let checkout = self.path.as_ref().unwrap_or(&built_from).canonicalize().ok();
         let checkout = checkout.filter(|it| it.join("crates/callboard/Cargo.toml").is_file());
-        match (checkout, &self.path, option_env!("SOURCE_REPOSITORY")) {
-            (Some(checkout), ..) => {
+        match (checkout, &self.path) {
+            (Some(checkout), _) => {
                 let library = checkout.join("crates").join("callboard");
                 Ok((dependency("path", &library.to_string_lossy()), Some(checkout)))
             }
-            (None, Some(path), _) => {
+            (None, Some(path)) => {
                 Err(Failure::usage(format!("{} is not a checkout of Callboard", path.display())))
             }
-            (None, None, Some(url)) => Ok((dependency("git", url), None)),
-            (None, None, None) => Err(Failure::usage(
+            (None, None) => Err(Failure::usage(
                 "the source that this command was built from is not here: give --git or --path",
             )),
         }
     }
+}
+
+/// The source that `cargo install` recorded for this program, such as `git+URL#COMMIT`.
+fn installed_from() -> Option<String> {
+    let program = std::env::current_exe().ok()?;
+    let record = fs::read_to_string(program.ancestors().nth(2)?.join(".crates.toml")).ok()?;
+    let record: DocumentMut = record.parse().ok()?;
+    let this = concat!(env!("CARGO_PKG_NAME"), " ", env!("CARGO_PKG_VERSION"), " (");
+    let mut packages = record.get("v1")?.as_table()?.iter();
+    packages.find_map(|(package, _)| Some(package.strip_prefix(this)?.strip_suffix(')')?.into()))
+}
+
+/// An HTTP URL with a user in it may hold a token, which must not end up in a manifest.
+fn repository_in(source: &str) -> Option<&str> {
+    let url = source.strip_prefix("git+")?.split(['?', '#']).next()?;
+    Some(url).filter(|url| !(url.starts_with("http") && url.contains('@')))
 }
