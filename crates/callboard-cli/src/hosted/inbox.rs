@@ -9,25 +9,27 @@ use parking_lot::Mutex;
 use rmcp::model::RequestId;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
-use tokio::sync::mpsc::UnboundedSender;
 
+use super::outbox::Outbox;
 use super::pool::Caller;
+
+/// Each is held until the client answers it, and no client can put so many to its user at once.
+const MOST_QUESTIONS_OF_A_CALL: usize = 64;
 
 pub(super) struct Inbox {
     pub(super) server: String,
     /// Woken when one of the process's lists has changed.
     pub(super) lists_changed: Notify,
+    pub(super) outbox: Arc<Outbox>,
     handle: ServerHandle,
-    outgoing: UnboundedSender<String>,
     /// By call id, which is also the progress token, so the oldest comes first.
     calls: Mutex<BTreeMap<u64, Waiting>>,
-    is_open: AtomicBool,
     has_spoken: AtomicBool,
 }
 
 struct Waiting {
     context: Context,
-    is_being_asked: bool,
+    open_questions: usize,
 }
 
 /// A call's place in the inbox, until this is dropped.
@@ -40,33 +42,15 @@ impl Drop for Attendance<'_> {
 }
 
 impl Inbox {
-    pub(super) fn new(
-        server: &str,
-        handle: ServerHandle,
-        outgoing: UnboundedSender<String>,
-    ) -> Self {
+    pub(super) fn new(server: &str, handle: ServerHandle, outbox: Arc<Outbox>) -> Self {
         Self {
             server: server.into(),
             lists_changed: Notify::new(),
+            outbox,
             handle,
-            outgoing,
             calls: Mutex::default(),
-            is_open: false.into(),
             has_spoken: false.into(),
         }
-    }
-
-    /// Marks the end of the handshake.
-    pub(super) fn open(&self) {
-        self.is_open.store(true, Relaxed);
-    }
-
-    pub(super) fn is_open(&self) -> bool {
-        self.is_open.load(Relaxed)
-    }
-
-    pub(super) fn calls_waiting(&self) -> usize {
-        self.calls.lock().len()
     }
 
     pub(super) fn note_sign_of_life(&self) {
@@ -78,7 +62,7 @@ impl Inbox {
     }
 
     pub(super) fn attend(&self, context: &Context) -> Attendance<'_> {
-        let waiting = Waiting { context: context.clone(), is_being_asked: false };
+        let waiting = Waiting { context: context.clone(), open_questions: 0 };
         self.calls.lock().insert(context.call_id(), waiting);
         Attendance(self, context.call_id())
     }
@@ -91,17 +75,26 @@ impl Inbox {
         self.calls.lock().keys().next().copied()
     }
 
-    pub(super) fn receive(self: &Arc<Self>, method: String, id: Option<RequestId>, params: Value) {
+    pub(super) async fn receive(
+        self: &Arc<Self>,
+        method: String,
+        id: Option<RequestId>,
+        params: Value,
+    ) {
+        if id.is_some() {
+            self.outbox.room_for_an_answer().await;
+        }
         match (method.as_str(), id) {
-            ("ping", Some(id)) => self.respond(&id, Ok(json!({}))),
+            ("ping", Some(id)) => self.outbox.answer(&id, Ok(json!({}))),
             ("elicitation/create" | "sampling/createMessage", Some(id)) => {
                 self.ask(id, RawQuestion::new(method, params));
             }
-            (_, Some(id)) => self.respond(&id, Err(RpcError::method_not_found(&method))),
+            (_, Some(id)) => self.outbox.answer(&id, Err(RpcError::method_not_found(&method))),
             ("notifications/progress", _) => _ = self.report(&params),
             ("notifications/message", _) => {
                 let level = serde_json::from_value(params["level"].clone());
-                if let (Some(context), Ok(level)) = (self.addressee(false), level) {
+                let context = addressee(&mut self.calls.lock()).map(|call| call.context.clone());
+                if let (Some(context), Ok(level)) = (context, level) {
                     context.log(level, &params["data"]);
                 }
             }
@@ -121,41 +114,44 @@ impl Inbox {
         Some(())
     }
 
-    /// On stdio, a question or a log message does not name its call. It is passed on only when
-    /// every call that it could belong to is the same caller's.
-    fn addressee(&self, is_question: bool) -> Option<Context> {
-        let mut calls = self.calls.lock();
-        let mut callers = calls.values().map(|call| Caller::of(&call.context));
-        let first = callers.next()?;
-        if !callers.all(|other| other.is_some() && other == first) {
-            return None;
-        }
-        let call = calls.values_mut().rev().min_by_key(|call| call.is_being_asked)?;
-        call.is_being_asked |= is_question;
-        Some(call.context.clone())
-    }
-
     fn ask(self: &Arc<Self>, id: RequestId, question: RawQuestion) {
-        let Some(context) = self.addressee(true) else {
-            let why = "Callboard cannot tell which client to ask: no call is running, or the \
-                       calls of several clients share this process";
-            return self.respond(&id, Err(RpcError::internal(why)));
+        let context = match self.open_question() {
+            Ok(context) => context,
+            Err(why) => return self.outbox.answer(&id, Err(RpcError::internal(why))),
         };
         let inbox = self.clone();
         tokio::spawn(async move {
             let answer = context.ask(question).await;
             if let Some(call) = inbox.calls.lock().get_mut(&context.call_id()) {
-                call.is_being_asked = false;
+                call.open_questions = call.open_questions.saturating_sub(1);
             }
-            inbox.respond(&id, answer.map_err(|error| RpcError::internal(error.to_string())));
+            inbox.outbox.answer(&id, answer.map_err(|error| RpcError::internal(error.to_string())));
         });
     }
 
-    fn respond(&self, id: &RequestId, outcome: Result<Value, RpcError>) {
-        let response = match outcome {
-            Ok(result) => json!({ "jsonrpc": "2.0", "id": id, "result": result }),
-            Err(error) => json!({ "jsonrpc": "2.0", "id": id, "error": error }),
-        };
-        let _ = self.outgoing.send(response.to_string());
+    fn open_question(&self) -> Result<Context, String> {
+        let mut calls = self.calls.lock();
+        let call = addressee(&mut calls).ok_or(
+            "Callboard cannot tell which client to ask: no call is running, or the calls of \
+             several clients share this process",
+        )?;
+        if call.open_questions == MOST_QUESTIONS_OF_A_CALL {
+            return Err(format!(
+                "The client has yet to answer {MOST_QUESTIONS_OF_A_CALL} questions"
+            ));
+        }
+        call.open_questions += 1;
+        Ok(call.context.clone())
     }
+}
+
+/// On stdio, a question or a log message does not name its call. It is passed on only when every
+/// call that it could belong to is the same caller's.
+fn addressee(calls: &mut BTreeMap<u64, Waiting>) -> Option<&mut Waiting> {
+    let mut callers = calls.values().map(|call| Caller::of(&call.context));
+    let first = callers.next()?;
+    if !callers.all(|other| other.is_some() && other == first) {
+        return None;
+    }
+    calls.values_mut().rev().min_by_key(|call| call.open_questions)
 }

@@ -5,13 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use callboard::{Capability, Context, HandlerError, JsonObject, RawQuestion, Revision, RpcError};
-use rmcp::service::{PeerRequestOptions, RequestHandle};
-use rmcp::{Peer, RoleClient, ServiceError};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::inbox::Inbox;
-use super::pipes::{raw_request, raw_result};
+use super::outbox::{Outbox, Outcome};
 
 /// The protocol's own members of `_meta`, which describe one hop and are not passed on.
 pub(super) const RESERVED: &str = "io.modelcontextprotocol/";
@@ -21,23 +19,11 @@ const BETWEEN_EMPTY_ROUNDS: Duration = Duration::from_millis(100);
 const MOST_PAGES: usize = 10_000;
 
 pub(super) struct Link {
-    pub(super) peer: Peer<RoleClient>,
+    pub(super) outbox: Arc<Outbox>,
     pub(super) inbox: Arc<Inbox>,
     pub(super) is_modern: bool,
     pub(super) capabilities: Value,
     pub(super) instructions: Option<String>,
-}
-
-/// Tells the process to stop a request that nobody waits for any more.
-struct Pending(Option<RequestHandle<RoleClient>>);
-
-impl Drop for Pending {
-    fn drop(&mut self) {
-        if let (Some(request), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current())
-        {
-            runtime.spawn(request.cancel(None));
-        }
-    }
 }
 
 #[derive(Deserialize)]
@@ -61,7 +47,8 @@ impl Link {
         let (meta, mut answers) = (self.meta(Some(context)), String::new());
         loop {
             let params = format!(r#"{{{members}{answers},"_meta":{meta}}}"#);
-            let result = self.send(method, params).await.map_err(|error| refusal(method, error))?;
+            let result =
+                self.send(method, &params).await.map_err(|error| refusal(method, error))?;
             let round = (self.is_modern && result.contains("input_required"))
                 .then(|| serde_json::from_str::<Round>(&result).ok())
                 .flatten()
@@ -74,11 +61,8 @@ impl Link {
     }
 
     /// Makes a request of Callboard's own.
-    pub(super) async fn request(&self, method: &str, mut params: Value) -> Result<Value, RpcError> {
-        if self.is_modern {
-            params["_meta"] = self.meta(None);
-        }
-        let result = self.send(method, params.to_string()).await?;
+    async fn request(&self, method: &str, params: Value) -> Result<Value, RpcError> {
+        let result = self.send(method, &self.own_params(params)).await?;
         serde_json::from_str(&result).map_err(|error| RpcError::internal(error.to_string()))
     }
 
@@ -107,7 +91,7 @@ impl Link {
     }
 
     /// Asks to hear of changes to the lists. A legacy server tells of them unasked.
-    pub(super) fn watch_lists(self: &Arc<Self>) {
+    pub(super) fn watch_lists(&self) {
         if self.is_modern {
             let wanted = json!({
                 "toolsListChanged": true, "promptsListChanged": true, "resourcesListChanged": true,
@@ -116,7 +100,7 @@ impl Link {
         }
     }
 
-    pub(super) fn watch_resource(self: &Arc<Self>, uri: &str) {
+    pub(super) fn watch_resource(&self, uri: &str) {
         if self.capabilities["resources"]["subscribe"] != true {
             return;
         }
@@ -128,43 +112,32 @@ impl Link {
         }
     }
 
-    /// Any answer will do, even an error.
-    pub(super) fn ping(self: &Arc<Self>) {
-        self.request_aside(if self.is_modern { "server/discover" } else { "ping" }, json!({}));
+    /// Gives the ping's id. Any answer will do, even an error.
+    pub(super) fn ping(&self) -> u64 {
+        self.request_aside(if self.is_modern { "server/discover" } else { "ping" }, json!({}))
     }
 
-    fn request_aside(self: &Arc<Self>, method: &'static str, params: Value) {
-        let link = self.clone();
-        tokio::spawn(async move {
-            if let Err(error) = link.request(method, params).await {
-                tracing::debug!(server = link.inbox.server, "{method} failed: {error}");
-            }
-        });
+    /// It is queued before this returns, and so is read before any later call.
+    fn request_aside(&self, method: &str, params: Value) -> u64 {
+        self.outbox.request_aside(method, &self.own_params(params))
     }
 
-    async fn send(&self, method: &str, params: String) -> Result<String, RpcError> {
-        let lost = || {
+    async fn send(&self, method: &str, params: &str) -> Outcome {
+        self.outbox.request(method, params).await.unwrap_or_else(|| {
             let server = &self.inbox.server;
             let message = format!(
                 "The server {server} stopped before it answered. The request was not repeated, \
                  and may have had effects"
             );
-            RpcError::new(RpcError::INTERRUPTED, message)
-        };
-        let (request, options) = (raw_request(method, params), PeerRequestOptions::no_options());
-        let sent = self.peer.send_request_with_option(request, options).await;
-        let mut pending = Pending(None);
-        let response = (&mut pending.0.insert(sent.map_err(|_| lost())?).rx).await;
-        pending.0 = None;
-        match response {
-            Ok(Ok(result)) => raw_result(result).ok_or_else(lost),
-            Ok(Err(ServiceError::McpError(error))) => Err(RpcError {
-                code: error.code.0,
-                message: error.message.into(),
-                data: error.data.map(Box::new),
-            }),
-            _ => Err(lost()),
+            Err(RpcError::new(RpcError::INTERRUPTED, message))
+        })
+    }
+
+    fn own_params(&self, mut params: Value) -> String {
+        if self.is_modern {
+            params["_meta"] = self.meta(None);
         }
+        params.to_string()
     }
 
     fn meta(&self, context: Option<&Context>) -> Value {

@@ -1,8 +1,10 @@
 //! Hosting stdio servers: their processes, and passing requests through to them.
 
+mod handshake;
 mod inbox;
 mod link;
 mod mirror;
+mod outbox;
 mod pipes;
 mod pool;
 mod process;

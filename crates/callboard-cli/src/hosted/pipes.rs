@@ -1,28 +1,23 @@
-//! A hosted process's three streams, as a transport for rmcp's client.
-//!
-//! rmcp's typed messages would drop unknown members and round large numbers, and its handlers run
-//! out of order. So once the handshake is over, requests and results cross it as JSON text, and
-//! whatever the process says unasked goes straight to its [`Inbox`].
+//! Reading and writing a hosted process's three streams.
 
 use std::borrow::Cow;
-use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rmcp::RoleClient;
-use rmcp::model::{
-    ClientJsonRpcMessage, ClientRequest, CustomRequest, CustomResult, JsonRpcMessage, RequestId,
-    ServerJsonRpcMessage, ServerResult,
-};
+use callboard::RpcError;
+use rmcp::model::RequestId;
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
-use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 
+use super::handshake::Responses;
 use super::inbox::Inbox;
+use super::outbox::Outcome;
 
+/// Time to read what a process wrote just before it ended.
+pub(super) const LAST_WORDS: Duration = Duration::from_millis(250);
 /// Twice what Callboard takes from a client by default.
 const LONGEST_MESSAGE: u64 = 64 << 20;
 const LONGEST_LOG_LINE: u64 = 16 << 10;
@@ -33,73 +28,6 @@ const STARTS_TO_TRY: usize = 8;
 const BUSY_FROM: usize = 32;
 const GATHER_FOR: Duration = Duration::from_millis(1);
 const SHORT_REPLY: usize = 4 << 10;
-
-/// Neither queue needs a bound of its own: each entry belongs to a call that was admitted.
-pub(super) struct Pipes {
-    pub(super) outgoing: UnboundedSender<String>,
-    pub(super) responses: UnboundedReceiver<ServerJsonRpcMessage>,
-}
-
-#[derive(Clone)]
-struct RawParams(String);
-
-/// A request whose parameters are sent as they are. Its result comes back for [`raw_result`].
-pub(super) fn raw_request(method: &str, params: String) -> ClientRequest {
-    let mut request = CustomRequest::new(method, None);
-    request.extensions.insert(RawParams(params));
-    ClientRequest::CustomRequest(request)
-}
-
-pub(super) fn raw_result(result: ServerResult) -> Option<String> {
-    match result {
-        ServerResult::CustomResult(CustomResult(Value::String(json))) => Some(json),
-        _ => None,
-    }
-}
-
-impl rmcp::transport::Transport<RoleClient> for Pipes {
-    type Error = io::Error;
-
-    fn send(
-        &mut self,
-        message: ClientJsonRpcMessage,
-    ) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        let line = if let JsonRpcMessage::Request(outer) = &message
-            && let ClientRequest::CustomRequest(request) = &outer.request
-            && let Some(RawParams(params)) = request.extensions.get()
-        {
-            let (id, method) = (json!(outer.id), &request.method);
-            let line =
-                format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"{method}","params":{params}}}"#);
-            // In JSON these can only be spacing, which a client over HTTP may have used.
-            let breaks = ['\n', '\r'];
-            if line.contains(breaks) { line.replace(breaks, " ") } else { line }
-        } else {
-            json!(message).to_string()
-        };
-        std::future::ready(self.outgoing.send(line).map_err(|_| io::ErrorKind::BrokenPipe.into()))
-    }
-
-    async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
-        self.responses.recv().await
-    }
-
-    async fn close(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-pub(super) async fn write_lines(mut stdin: ChildStdin, mut lines: UnboundedReceiver<String>) {
-    while let Some(mut batch) = lines.recv().await {
-        batch.push('\n');
-        while let Ok(line) = lines.try_recv() {
-            batch.extend([&line, "\n"]);
-        }
-        if stdin.write_all(batch.as_bytes()).await.is_err() {
-            return;
-        }
-    }
-}
 
 #[derive(Deserialize)]
 struct Message<'a> {
@@ -114,11 +42,47 @@ struct Message<'a> {
     error: Option<rmcp::ErrorData>,
 }
 
-/// Reads until the process can no longer be understood, and says why.
-pub(super) async fn read_messages(
+impl Message<'_> {
+    /// A response's request and outcome. Some servers give a number back as a string.
+    fn into_response(self) -> Option<(u64, Outcome)> {
+        let id = match self.id? {
+            RequestId::Number(id) => id.try_into().ok()?,
+            RequestId::String(id) => id.parse().ok()?,
+        };
+        let outcome = match self.error {
+            Some(rmcp::ErrorData { code, message, data }) => {
+                Err(RpcError { code: code.0, message: message.into(), data: data.map(Box::new) })
+            }
+            None => Ok(self.result.map_or("{}", RawValue::get).into()),
+        };
+        Some((id, outcome))
+    }
+}
+
+/// Carries messages both ways until that is no longer possible, and says why.
+pub(super) async fn converse(
+    mut stdin: ChildStdin,
     stdout: ChildStdout,
     inbox: Arc<Inbox>,
-    responses: UnboundedSender<ServerJsonRpcMessage>,
+    handshake: Responses,
+) -> &'static str {
+    let outbox = &inbox.outbox;
+    let writing = async {
+        while stdin.write_all(outbox.next_batch().await.as_bytes()).await.is_ok() {}
+        tokio::time::sleep(LAST_WORDS).await;
+    };
+    let why = tokio::select! {
+        why = read_messages(stdout, &inbox, handshake) => why,
+        () = writing => "it closed its input",
+    };
+    outbox.close();
+    why
+}
+
+async fn read_messages(
+    stdout: ChildStdout,
+    inbox: &Arc<Inbox>,
+    handshake: Responses,
 ) -> &'static str {
     let mut stdout = BufReader::with_capacity(64 << 10, stdout);
     while let Some(bytes) = next_line(&mut stdout, LONGEST_MESSAGE).await {
@@ -137,22 +101,23 @@ pub(super) async fn read_messages(
         }
         let Some((start, message)) = found else { continue };
         inbox.note_sign_of_life();
-        let response = match message {
-            Message { method: Some(method), id, params, .. } => {
-                inbox.receive(method, id, params);
-                continue;
-            }
-            _ if !inbox.is_open() => serde_json::from_str(&line[start..]).ok(),
-            Message { id, error: Some(error), .. } => Some(JsonRpcMessage::error(error, id)),
-            Message { id, result, .. } => id.map(|id| {
-                let json = CustomResult(result.map_or("{}", RawValue::get).into());
-                JsonRpcMessage::response(ServerResult::CustomResult(json), id)
-            }),
-        };
-        response.into_iter().for_each(|response| _ = responses.send(response));
+        if let Some(method) = message.method {
+            inbox.receive(method, message.id, message.params).await;
+            continue;
+        }
+        if !handshake.is_closed()
+            && let Ok(response) = serde_json::from_str(&line[start..])
+        {
+            let _ = handshake.try_send(response);
+        }
+        if let Some((id, outcome)) = message.into_response()
+            && let Some(Err(error)) = inbox.outbox.settle(id, outcome)
+        {
+            tracing::debug!(server = inbox.server, "request {id} failed: {error}");
+        }
         // A long reply may have filled the pipe, and a pause would then hold the process up.
         let has_caught_up = stdout.buffer().is_empty() && bytes.len() < SHORT_REPLY;
-        if has_caught_up && inbox.calls_waiting() >= BUSY_FROM {
+        if has_caught_up && inbox.load() >= BUSY_FROM {
             tokio::time::sleep(GATHER_FOR).await;
         }
     }

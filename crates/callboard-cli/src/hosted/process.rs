@@ -5,34 +5,35 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use callboard::Child;
-use rmcp::RoleClient;
-use rmcp::model::ClientConfig;
-use rmcp::service::{ClientLifecycleMode, ClientServiceExt, RunningService};
-use serde_json::json;
-use tokio::sync::mpsc::unbounded_channel;
+use rmcp::service::ClientLifecycleMode;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Hosted;
+use super::handshake::Handshake;
 use super::inbox::Inbox;
 use super::link::Link;
-use super::pipes::{self, Pipes};
-use crate::client::{either_era, introduction};
+use super::outbox::Outbox;
+use super::pipes::{self, LAST_WORDS};
+use crate::client::either_era;
 
 /// Lets `npx` or `uvx` fetch a package.
 const START_TIMEOUT: Duration = Duration::from_secs(120);
 const HANG_TIMEOUT: Duration = Duration::from_secs(10);
 /// Many servers cannot answer a ping while a tool blocks. Most clients give up at this point.
 const HANG_TIMEOUT_IN_A_CALL: Duration = Duration::from_secs(60);
-/// Time to read what a process wrote just before it ended.
-const LAST_WORDS: Duration = Duration::from_millis(250);
 
 /// Dropping this ends the process group and fails the calls that wait on it.
 pub(super) struct Process {
     pub(super) link: Arc<Link>,
     child: Child,
-    reader: JoinHandle<&'static str>,
-    _client: RunningService<RoleClient, ClientConfig>,
+    conversation: JoinHandle<&'static str>,
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.link.outbox.close();
+    }
 }
 
 impl Process {
@@ -69,28 +70,22 @@ impl Process {
         else {
             return Err("its streams are not pipes".into());
         };
-        let ((outgoing, lines), (respond, responses)) = (unbounded_channel(), unbounded_channel());
-        let inbox = Arc::new(Inbox::new(&hosted.name, hosted.handle.clone(), outgoing.clone()));
-        tokio::spawn(pipes::write_lines(stdin, lines));
+        let outbox = Arc::<Outbox>::default();
+        let inbox = Arc::new(Inbox::new(&hosted.name, hosted.handle.clone(), outbox.clone()));
+        let (handshake, responses) = Handshake::new(outbox.clone());
         let log = tokio::spawn(pipes::log_lines(stderr, hosted.name.clone()));
-        let reader = tokio::spawn(pipes::read_messages(stdout, inbox.clone(), respond));
+        let conversation = tokio::spawn(pipes::converse(stdin, stdout, inbox.clone(), responses));
 
-        // No roots: a legacy server takes them as the folders that it may touch, for every caller.
-        let capabilities = json!({ "elicitation": { "form": {}, "url": {} }, "sampling": {} });
-        let pipes = Pipes { outgoing, responses };
-        let client = match introduction(capabilities).serve_with_lifecycle(pipes, lifecycle).await {
-            Ok(client) => client,
-            Err(error) => {
+        let info = match handshake.run(lifecycle).await {
+            Ok(info) => info,
+            Err(why) => {
                 let _ = timeout(LAST_WORDS, log).await;
-                let exit = exit_of(&mut child).await;
-                return Ok(Err(exit.unwrap_or(format!("the handshake failed: {error}"))));
+                return Ok(Err(exit_of(&mut child).await.unwrap_or(why)));
             }
         };
-        inbox.open();
-        let info = json!(client.peer_info());
         let revision = info["protocolVersion"].as_str().and_then(callboard::Revision::parse);
         let link = Arc::new(Link {
-            peer: client.peer().clone(),
+            outbox,
             inbox,
             is_modern: revision.is_some_and(|revision| revision.is_modern()),
             capabilities: info["capabilities"].clone(),
@@ -98,14 +93,14 @@ impl Process {
         });
         let (server, pid) = (hosted.name.as_str(), child.id());
         tracing::info!(server, pid, revision = info["protocolVersion"].as_str(), "started");
-        Ok(Ok(Self { link, child, reader, _client: client }))
+        Ok(Ok(Self { link, child, conversation }))
     }
 
     /// Waits until the process is of no more use, and says why.
     pub(super) async fn failure(&mut self, hang_timeout: Option<Duration>) -> String {
         tokio::select! {
             _ = self.child.wait() => "it exited",
-            why = &mut self.reader => why.unwrap_or("its output cannot be read"),
+            why = &mut self.conversation => why.unwrap_or("its output cannot be read"),
             () = silence(&self.link, hang_timeout) => "it stopped answering",
         }
         .into()
@@ -115,13 +110,10 @@ impl Process {
     pub(super) async fn end(mut self) -> Option<String> {
         let exit = exit_of(&mut self.child).await;
         self.child.kill();
-        let drained = async {
-            while !self.link.peer.is_transport_closed() {
-                sleep(LAST_WORDS / 50).await;
-            }
-        };
-        let _ = timeout(LAST_WORDS, drained).await;
-        self.reader.abort();
+        if !self.conversation.is_finished() {
+            let _ = timeout(LAST_WORDS, &mut self.conversation).await;
+            self.conversation.abort();
+        }
         exit
     }
 }
@@ -132,7 +124,7 @@ async fn exit_of(child: &mut Child) -> Option<String> {
 }
 
 /// Returns once a ping, and all else, has gone unanswered for too long.
-async fn silence(link: &Arc<Link>, limit: Option<Duration>) {
+async fn silence(link: &Link, limit: Option<Duration>) {
     let step = limit.unwrap_or(HANG_TIMEOUT) / 5;
     loop {
         sleep(step).await;
@@ -141,10 +133,12 @@ async fn silence(link: &Arc<Link>, limit: Option<Duration>) {
         }
         // A call that came after the ping is no excuse for not answering it.
         let (pinged, excuse) = (Instant::now(), link.inbox.oldest_call());
-        link.ping();
+        let ping = link.ping();
         loop {
             sleep(step).await;
             if link.inbox.take_sign_of_life() {
+                // Or pings would pile up for a process that talks but does not read.
+                link.outbox.withdraw(ping);
                 break;
             }
             let is_busy = excuse.is_some() && link.inbox.oldest_call().is_some();

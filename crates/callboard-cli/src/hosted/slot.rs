@@ -58,7 +58,7 @@ impl Slot {
 
     pub(super) fn current(&self) -> Option<Arc<Link>> {
         match &*self.state.borrow() {
-            State::Up(link) if !link.peer.is_transport_closed() => Some(link.clone()),
+            State::Up(link) if !link.outbox.is_closed() => Some(link.clone()),
             _ => None,
         }
     }
@@ -68,7 +68,7 @@ impl Slot {
         let mut state = self.state.clone();
         loop {
             match &*state.borrow_and_update() {
-                State::Up(link) if !link.peer.is_transport_closed() => return Ok(link.clone()),
+                State::Up(link) if !link.outbox.is_closed() => return Ok(link.clone()),
                 State::Down(why) => return Err(why.clone()),
                 _ => {}
             }

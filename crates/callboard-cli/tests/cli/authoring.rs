@@ -9,7 +9,7 @@ use crate::support::{Home, LEGACY};
 fn list_shows_a_table_and_exit_codes_tell_failures_apart() {
     let home = Home::new();
     let table = home.run(&["list", "--", "sh", LEGACY]).ok();
-    assert!(["TOKENS", "odd", "a?", "5 in all"].iter().all(|it| table.contains(it)), "{table}");
+    assert!(["TOKENS", "odd", "a?", "11 in all"].iter().all(|it| table.contains(it)), "{table}");
     home.run(&["list"]).fails(2, "URL");
     home.run(&["list", "--", "no-such-program"]).fails(3, "cannot connect");
     home.run(&["read", "a://b", "--", "sh", LEGACY]).fails(4, "-32601");

@@ -8,7 +8,8 @@ fn a_legacy_server_keeps_its_odd_schema_and_gets_only_the_variables_it_is_given(
     let served =
         home.serve(&["--env", "GIVEN=yes", "--tool", "die.hidden=true", "--", "sh", LEGACY]);
     let lists: Value = home.run(&["list", "--json", &served.url]).ok().parse().unwrap();
-    assert_eq!(lists["tools"][3]["inputSchema"], json!({ "properties": { "a": true } }));
+    let odd = lists["tools"].as_array().unwrap().iter().find(|tool| tool["name"] == "odd");
+    assert_eq!(odd.unwrap()["inputSchema"], json!({ "properties": { "a": true } }));
     assert_eq!(served.call(&["env"]).ok(), "yes unset");
     served.call(&["die"]).fails(4, "Unknown tool");
     wait_for(|| home.read("log").contains(r#"a line for the log server="legacy""#));

@@ -5,4 +5,5 @@ mod authoring;
 mod commands;
 mod hosting;
 mod install;
+mod pipes;
 mod support;

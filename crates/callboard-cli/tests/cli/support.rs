@@ -1,8 +1,10 @@
 use std::fs;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Lines, Write};
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
 
 pub(crate) const CALLBOARD: &str = env!("CARGO_BIN_EXE_callboard");
 pub(crate) const LEGACY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/legacy.sh");
@@ -48,6 +50,11 @@ impl Home {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
+    /// A file that is not there has none.
+    pub(crate) fn lines(&self, name: &str) -> usize {
+        fs::read_to_string(self.path(name)).unwrap_or_default().matches('\n').count()
+    }
+
     pub(crate) fn command(&self, words: &[&str]) -> Command {
         let mut command = Command::new(CALLBOARD);
         command.args(words).current_dir(self.0.path()).stdin(Stdio::null()).env_clear();
@@ -78,6 +85,24 @@ impl Home {
         wait_for(|| self.run(&["list", &served.url]).code == 0);
         served
     }
+
+    /// Serves on stdio, to a legacy client that can be asked questions but answers none.
+    pub(crate) fn serve_stdio(&self, words: &[&str]) -> StdioClient {
+        let mut command = self.command(&["serve", "--drain-timeout", "1ms"]);
+        command.args(words).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut process =
+            command.stderr(fs::File::create(self.path("log")).unwrap()).spawn().unwrap();
+        let output = BufReader::new(process.stdout.take().unwrap()).lines();
+        let mut client = StdioClient { process, output, last_id: 0 };
+        let hello = json!({
+            "protocolVersion": "2025-11-25",
+            "capabilities": { "elicitation": {} },
+            "clientInfo": { "name": "test", "version": "1" },
+        });
+        let hello = client.send("initialize", hello);
+        client.response(hello);
+        client
+    }
 }
 
 pub(crate) struct Served<'a> {
@@ -97,6 +122,48 @@ impl Drop for Served<'_> {
         signal("-TERM", &self.process.id().to_string());
         let _ = self.process.wait();
         println!("{}", self.home.read("log"));
+    }
+}
+
+pub(crate) struct StdioClient {
+    process: Child,
+    output: Lines<BufReader<ChildStdout>>,
+    last_id: u64,
+}
+
+impl StdioClient {
+    /// Gives the request's id, without waiting for its response.
+    pub(crate) fn send(&mut self, method: &str, params: Value) -> u64 {
+        self.last_id += 1;
+        let request =
+            json!({ "jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params });
+        let input = self.process.stdin.as_mut().unwrap();
+        input.write_all(format!("{request}\n").as_bytes()).unwrap();
+        self.last_id
+    }
+
+    pub(crate) fn call(&mut self, tool: &str, arguments: Value) -> u64 {
+        self.send("tools/call", json!({ "name": tool, "arguments": arguments }))
+    }
+
+    /// Waits for the result of a call.
+    #[track_caller]
+    pub(crate) fn text(&mut self, id: u64) -> String {
+        let response = self.response(id);
+        let text = response["result"]["content"][0]["text"].as_str();
+        text.unwrap_or_else(|| panic!("{response} is not a tool's result")).into()
+    }
+
+    fn response(&mut self, id: u64) -> Value {
+        let mut messages = self.output.by_ref().map(|line| line.unwrap().parse::<Value>().unwrap());
+        messages.find(|it| it["id"] == id && it["method"].is_null()).expect("a response")
+    }
+}
+
+impl Drop for StdioClient {
+    fn drop(&mut self) {
+        // This closes its input first, which ends it.
+        let _ = self.process.wait();
     }
 }
 
