@@ -6,7 +6,7 @@ use std::process::{Command, ExitCode};
 
 use serde_json::json;
 
-use crate::{Failure, client, program};
+use crate::{Failure, block_on, client, program};
 
 const INSPECTOR: &str = "@modelcontextprotocol/inspector";
 
@@ -52,13 +52,12 @@ impl Dev {
                  later, or use `callboard list` and `callboard call`, which need nothing"
             )
         };
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let status = runtime.map_err(|error| error.to_string())?.block_on(async {
+        let status = block_on(async {
             let mut inspector = tokio::process::Command::from(npx).spawn()?;
             // Ctrl-C reaches the Inspector too. Outliving it lets the file be removed.
             tokio::spawn(tokio::signal::ctrl_c());
             inspector.wait().await
-        });
+        })?;
         Ok(u8::from(!status.map_err(cannot_run)?.success()).into())
     }
 }

@@ -24,7 +24,7 @@ use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
     version,
     after_help = "\
 Exit codes: 0 success, 1 failure or a tool's error, 2 a bad command line or configuration,
-3 the server cannot be reached, 4 the server refused the request."
+3 the server cannot be reached, 4 the server refused the request, 130 or 143 interrupted."
 )]
 enum Cli {
     /// Host a stdio server, or the servers and command tools of a file
@@ -66,12 +66,22 @@ impl Failure {
     fn refused(message: impl Display) -> Self {
         Self { code: 4, message: message.to_string() }
     }
+
+    /// With the code that a shell gives a program which this signal ends.
+    fn interrupted(signal: u8) -> Self {
+        Self { code: 128 + signal, message: "interrupted".into() }
+    }
 }
 
 impl From<String> for Failure {
     fn from(message: String) -> Self {
         Self { code: 1, message }
     }
+}
+
+fn block_on<T>(work: impl Future<Output = T>) -> Result<T, String> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    Ok(runtime.map_err(|error| format!("cannot start an event loop: {error}"))?.block_on(work))
 }
 
 fn command_line() -> clap::Command {

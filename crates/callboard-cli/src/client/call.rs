@@ -31,10 +31,13 @@ impl Call {
     pub(crate) fn run(self) -> Result<ExitCode, Failure> {
         let (url, words) = self.connection.split(&self.words)?;
         let (name, words) = words.split_first().ok_or_else(|| Failure::usage("name a tool"))?;
+        // Before connecting, since nothing could interrupt a read of standard input after that.
+        let given = words.iter().map(|word| Given::read(word)).collect::<Result<_, _>>();
+        let given = given.map_err(Failure::usage)?;
         let result = self.connection.with_client(url, async |client| {
             let tools = client.list_all_tools().await?;
             let tool = json!(tools.iter().find(|tool| tool.name == **name));
-            let arguments = arguments(words, &tool["inputSchema"]).map_err(Failure::usage)?;
+            let arguments = arguments(given, &tool["inputSchema"]);
             let params = CallToolRequestParams::new(name.clone()).with_arguments(arguments);
             Ok(json!(client.call_tool(params).await?))
         })?;
@@ -49,27 +52,43 @@ impl Call {
     }
 }
 
-fn arguments(words: &[String], schema: &Value) -> Result<JsonObject, String> {
-    let object = |json: &str| {
-        serde_json::from_str::<JsonObject>(json.trim_start_matches('\u{feff}'))
-            .map_err(|error| format!("the arguments are not a JSON object: {error}"))
-    };
-    let mut arguments = JsonObject::new();
-    for word in words {
+/// One word of a call's arguments.
+enum Given<'a> {
+    Object(JsonObject),
+    Named { name: &'a str, text: &'a str },
+}
+
+impl<'a> Given<'a> {
+    fn read(word: &'a str) -> Result<Self, String> {
+        let object = |json: &str| {
+            (serde_json::from_str(json.trim_start_matches('\u{feff}')).map(Self::Object))
+                .map_err(|error| format!("the arguments are not a JSON object: {error}"))
+        };
         if word == "-" {
             let input = std::io::read_to_string(std::io::stdin());
-            arguments.extend(object(&input.map_err(|it| format!("cannot read the input: {it}"))?)?);
+            object(&input.map_err(|error| format!("cannot read the input: {error}"))?)
         } else if word.trim_start().starts_with('{') {
-            arguments.extend(object(word)?);
+            object(word)
         } else {
-            let (name, text) = (word.split_once('='))
-                .ok_or_else(|| format!("expected NAME=VALUE or a JSON object, not {word:?}"))?;
-            let parsed = serde_json::from_str(text).ok();
-            let parsed = parsed.filter(|_| !takes_text(&schema["properties"][name]));
-            arguments.insert(name.into(), parsed.unwrap_or(text.into()));
+            (word.split_once('=').map(|(name, text)| Self::Named { name, text }))
+                .ok_or_else(|| format!("expected NAME=VALUE or a JSON object, not {word:?}"))
         }
     }
-    Ok(arguments)
+}
+
+fn arguments(given: Vec<Given<'_>>, schema: &Value) -> JsonObject {
+    let mut arguments = JsonObject::new();
+    for word in given {
+        match word {
+            Given::Object(members) => arguments.extend(members),
+            Given::Named { name, text } => {
+                let parsed = serde_json::from_str(text).ok();
+                let parsed = parsed.filter(|_| !takes_text(&schema["properties"][name]));
+                arguments.insert(name.into(), parsed.unwrap_or(text.into()));
+            }
+        }
+    }
+    arguments
 }
 
 /// Where a string is allowed, `1.10` and `true` stay as they were typed.

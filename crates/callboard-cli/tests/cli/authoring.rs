@@ -3,17 +3,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::support::{Home, LEGACY};
-
-#[test]
-fn list_shows_a_table_and_exit_codes_tell_failures_apart() {
-    let home = Home::new();
-    let table = home.run(&["list", "--", "sh", LEGACY]).ok();
-    assert!(["TOKENS", "odd", "a?", "11 in all"].iter().all(|it| table.contains(it)), "{table}");
-    home.run(&["list"]).fails(2, "URL");
-    home.run(&["list", "--", "no-such-program"]).fails(3, "cannot connect");
-    home.run(&["read", "a://b", "--", "sh", LEGACY]).fails(4, "-32601");
-}
+use crate::support::Home;
 
 #[test]
 fn new_depends_on_a_source_that_exists_and_overwrites_nothing() {

@@ -2,6 +2,7 @@
 #![cfg(unix)]
 
 mod authoring;
+mod client;
 mod commands;
 mod hosting;
 mod install;
