@@ -7,10 +7,7 @@ use metrics_exporter_prometheus::PrometheusBuilder;
 
 use crate::support::assert_mentions;
 use crate::support::metrics::{Metrics, Scrape};
-use crate::support::process::Process;
-
-/// Set in the copy of this binary that plays the program, since both are global.
-const AS_PROGRAM: &str = "SUITE_AS_PROGRAM";
+use crate::support::process::run_as_program;
 
 #[tool]
 fn order() {
@@ -20,15 +17,7 @@ fn order() {
 
 #[test]
 fn the_programs_recorder_and_subscriber_work_beside_the_servers_metrics() {
-    if std::env::var_os(AS_PROGRAM).is_some() {
-        return program();
-    }
-    let this_test = std::thread::current().name().expect("a test's thread has its name").to_owned();
-    let mut copy = std::process::Command::new(std::env::current_exe().unwrap());
-    copy.args(["--exact", &this_test, "--nocapture"]).env(AS_PROGRAM, "1");
-    let mut copy = Process::spawn(copy);
-    assert!(copy.wait_for_exit().success());
-    let log = copy.log();
+    let log = run_as_program(program);
     let line = log.lines().find(|line| line.contains("order taken")).expect("the tool's line");
     assert_mentions(line, &["request", "gen_ai.tool.name", "\"order\""]);
 }

@@ -7,12 +7,9 @@ use callboard::{Revision, ServeError};
 
 use super::rig::{assert_crashed, structured};
 use crate::support::messages::call;
-use crate::support::process::{ANY_PORT, Process};
+use crate::support::process::{ANY_PORT, run_as_program};
 use crate::support::served::HttpClient;
 use crate::support::{ERAS, assert_mentions};
-
-/// Set in the copy of this binary that plays a program, and so in that copy's workers.
-const AS_PROGRAM: &str = "SUITE_AS_PROGRAM";
 
 /// The process that built the state.
 struct Builder(u32);
@@ -50,15 +47,7 @@ fn a_server_with_an_isolated_tool_refuses_to_start_without_the_workers_entry() {
 /// program with its own `main`, and one that prints before it reaches the entry.
 #[test]
 fn one_call_at_the_top_of_main_gives_a_program_its_workers() {
-    if std::env::var_os(AS_PROGRAM).is_some() {
-        return program();
-    }
-    let this_test = std::thread::current().name().expect("a test's thread has its name").to_owned();
-    let mut copy = std::process::Command::new(std::env::current_exe().unwrap());
-    copy.args(["--exact", &this_test, "--nocapture"]).env(AS_PROGRAM, "1");
-    let mut copy = Process::spawn(copy);
-    assert!(copy.wait_for_exit().success());
-    assert_mentions(&copy.log(), &["the program has finished"]);
+    run_as_program(program);
 }
 
 fn program() {
@@ -77,5 +66,4 @@ fn program() {
     assert_crashed(&client.ask(call(1, "whereabouts", json!({ "abort": true }))), "whereabouts");
     assert_ne!(worker(), first);
     event_loop.block_on(running.shutdown()).unwrap();
-    eprintln!("the program has finished");
 }

@@ -1,5 +1,6 @@
 //! The test servers as child processes.
 
+use std::ffi::OsStr;
 use std::io::{BufRead, BufReader};
 use std::net::SocketAddr;
 use std::path::Path;
@@ -24,7 +25,7 @@ pub(crate) fn everything(flags: &[&str]) -> Command {
     command(env!("CARGO_BIN_EXE_everything"), flags)
 }
 
-fn command(program: &str, flags: &[&str]) -> Command {
+fn command(program: impl AsRef<OsStr>, flags: &[&str]) -> Command {
     let mut command = Command::new(program);
     for (name, _) in std::env::vars_os() {
         if name.to_string_lossy().starts_with("CALLBOARD_") {
@@ -33,6 +34,31 @@ fn command(program: &str, flags: &[&str]) -> Command {
     }
     command.args(flags).env_remove("RUST_BACKTRACE");
     command
+}
+
+/// Runs `program` as the whole of a process, for what is global to one, and gives its log.
+///
+/// The process is a copy of this binary that runs only the calling test. In that copy, and in the
+/// workers that it starts, this call runs `program` and never returns.
+#[track_caller]
+pub(crate) fn run_as_program(program: fn()) -> String {
+    const IS_THE_COPY: &str = "SUITE_AS_PROGRAM";
+    const FINISHED: &str = "the program has finished";
+    if std::env::var_os(IS_THE_COPY).is_some() {
+        program();
+        eprintln!("{FINISHED}");
+        std::process::exit(0);
+    }
+    let thread = std::thread::current();
+    let this_test = thread.name().expect("a test's thread has its name");
+    let mut copy =
+        command(std::env::current_exe().unwrap(), &["--exact", this_test, "--nocapture"]);
+    copy.env(IS_THE_COPY, "1");
+    let mut copy = Process::spawn(copy);
+    assert!(copy.wait_for_exit().success());
+    // A copy that found no test to run would succeed too.
+    copy.wait_for_log(FINISHED);
+    copy.log()
 }
 
 /// Makes `folder` the server's home and state folder, where its default store goes.
