@@ -26,6 +26,10 @@ def row(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|")
 
 
+def tolerance_of(kind: str) -> float:
+    return 0.2 if kind in WIDER else 0.1
+
+
 def summary(errors: NDArray[np.float64], tolerance: float) -> list[str]:
     median, high = np.quantile(abs(errors), [0.5, 0.9])
     return [f"{np.mean(abs(errors) <= tolerance + 1e-9):.1%}", f"{median:.1%}", f"{high:.1%}"]
@@ -46,7 +50,7 @@ def accuracy(documents: list[corpus.Document], work: Path) -> None:
     figures = ["Within", "Median", "90th"]
     row("Kind", "Documents", "Tolerance", *figures, *(f"Bytes/4: {f.lower()}" for f in figures))
     for kind, members in kinds.items():
-        tolerance = 0.2 if kind in WIDER else 0.1
+        tolerance = tolerance_of(kind)
         both = summary(errors[members], tolerance) + summary(quarters[members], tolerance)
         row(kind, len(members), f"{tolerance:.0%}", *both)
     print()
@@ -54,7 +58,7 @@ def accuracy(documents: list[corpus.Document], work: Path) -> None:
     for (kind, package), members in sorted(sources.items()):
         own = errors[members]
         signed = f"{np.median(own):+.1%}", f"{max(own, key=abs):+.1%}"
-        row(kind, package, len(own), *summary(own, 0.2 if kind in WIDER else 0.1), *signed)
+        row(kind, package, len(own), *summary(own, tolerance_of(kind)), *signed)
 
 
 def cost(documents: list[corpus.Document]) -> None:

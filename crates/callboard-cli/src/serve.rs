@@ -7,9 +7,8 @@ use callboard::Server;
 use clap::ArgMatches;
 use serde_json::{Value, json};
 
-use crate::commands::{self, without_nulls};
-use crate::config::{self, Config, Sharing};
-use crate::{Failure, hosted, program};
+use crate::config::{self, Config, Sharing, without_nulls};
+use crate::{Failure, commands, hosted, program};
 
 #[derive(clap::Args)]
 #[command(

@@ -28,37 +28,54 @@ impl List {
     pub(crate) fn run(self) -> Result<(), Failure> {
         let (url, _) = self.connection.split(self.url.as_slice())?;
         let mut lists = self.connection.with_client(url, fetch)?;
-        let mut text = String::new();
+        let mut tables = Vec::new();
         for (member, heading, key) in SECTIONS {
-            let items = lists[member].as_array().cloned().unwrap_or_default();
-            let cost = |item: &Value| callboard::estimate_tokens(&item.to_string());
-            let mut table = Table::new();
-            table.load_style(presets::NOTHING);
-            table.set_header([heading, "ARGUMENTS", "TOKENS", "DESCRIPTION"]);
-            lists["tokens"][member] = json!({});
-            for item in &items {
-                let name = item[key].as_str().unwrap_or_default();
-                let description = cell(item["description"].as_str().unwrap_or_default());
-                let shown = terminal::harmless(name);
-                table.add_row([shown, cell(&arguments(item)), cost(item).to_string(), description]);
-                lists["tokens"][member][name] = json!(cost(item));
-            }
-            if !items.is_empty() {
-                let total = items.iter().map(cost).sum::<usize>().to_string();
-                table.add_row([format!("{} in all", items.len()), String::new(), total]);
-                table
-                    .column_mut(2)
-                    .into_iter()
-                    .for_each(|it| it.set_cell_alignment(CellAlignment::Right));
-                text.extend([&table.trim_fmt(), "\n\n"]);
-            }
+            let items = lists[member].as_array().into_iter().flatten();
+            let rows: Vec<_> = items.map(|item| Row::of(item, key)).collect();
+            tables.extend((!rows.is_empty()).then(|| table(heading, &rows)));
+            lists["tokens"][member] = rows.into_iter().map(|it| (it.name, it.tokens)).collect();
         }
-        Ok(match text.trim_end() {
+        Ok(match &tables[..] {
             _ if self.connection.json => print_json(&lists),
-            "" => terminal::print("The server offers nothing."),
-            text => terminal::print(text),
+            [] => terminal::print("The server offers nothing."),
+            tables => terminal::print(&tables.join("\n\n")),
         }?)
     }
+}
+
+struct Row {
+    name: String,
+    arguments: String,
+    tokens: usize,
+    description: String,
+}
+
+impl Row {
+    fn of(item: &Value, key: &str) -> Self {
+        let text = |key| item[key].as_str().unwrap_or_default().to_owned();
+        Self {
+            name: text(key),
+            arguments: arguments(item),
+            tokens: callboard::estimate_tokens(&item.to_string()),
+            description: text("description"),
+        }
+    }
+}
+
+fn table(heading: &str, rows: &[Row]) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING);
+    table.set_header([heading, "ARGUMENTS", "TOKENS", "DESCRIPTION"]);
+    for Row { name, arguments, tokens, description } in rows {
+        let name = terminal::harmless(name);
+        table.add_row([name, cell(arguments), tokens.to_string(), cell(description)]);
+    }
+    let total: usize = rows.iter().map(|row| row.tokens).sum();
+    table.add_row([format!("{} in all", rows.len()), String::new(), total.to_string()]);
+    if let Some(tokens) = table.column_mut(2) {
+        tokens.set_cell_alignment(CellAlignment::Right);
+    }
+    table.trim_fmt()
 }
 
 async fn fetch(client: &Client) -> Result<Value, Failure> {

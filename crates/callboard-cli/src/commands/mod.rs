@@ -11,7 +11,7 @@ use callboard::{JsonObject, Tool, ToolCall, ToolError, ToolResult};
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 
-use crate::config::{CommandConfig, Kind, Mistake, Parameter, is_name_character};
+use crate::config::{CommandConfig, Kind, Mistake, Parameter, is_name_character, without_nulls};
 use crate::program::Program;
 use excerpt::Excerpt;
 use template::Template;
@@ -96,13 +96,6 @@ fn schema_of(parameter: &Parameter) -> Result<Value, Mistake> {
     schema["description"] = json!(parameter.description);
     schema["default"] = json!(parameter.default);
     Ok(without_nulls(schema))
-}
-
-pub(crate) fn without_nulls(mut object: Value) -> Value {
-    if let Some(members) = object.as_object_mut() {
-        members.retain(|_, value| !value.is_null());
-    }
-    object
 }
 
 impl CommandTool {

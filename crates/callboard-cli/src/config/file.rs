@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::values::{Scalar, expand_variables};
-use super::{Config, Mistake, is_name_character, read};
+use super::{Config, Mistake, as_name, is_name_character, read};
 use crate::documents::{Document, JSON_AS_SAVED};
 use crate::{commands, terminal};
 
@@ -97,8 +97,7 @@ fn settle(mut config: Config, folder: &Path) -> Result<Config, Mistake> {
         server.command.0.iter_mut().try_for_each(|it| expand(&["command"], it)).map_err(under)?;
         server.args.iter_mut().try_for_each(|it| expand(&["args"], &mut it.0)).map_err(under)?;
         settle_surroundings(&mut server.env, &mut server.cwd, folder).map_err(under)?;
-        let prefix =
-            (server.prefix).get_or_insert_with(|| name.replace(|it| !is_name_character(it), "_"));
+        let prefix = (server.prefix).get_or_insert_with(|| as_name(name));
         if !prefix.chars().all(is_name_character) {
             let rule = "a prefix has only ASCII letters, digits, `_`, `-` and `.`";
             return Err(under(Mistake::at(&["prefix"], rule)));

@@ -180,6 +180,18 @@ pub(crate) fn read<T: DeserializeOwned>(value: Value) -> Result<T, Mistake> {
     })
 }
 
+pub(crate) fn without_nulls(mut object: Value) -> Value {
+    if let Some(members) = object.as_object_mut() {
+        members.retain(|_, value| !value.is_null());
+    }
+    object
+}
+
+/// The text with `_` for each character that a tool's name cannot have.
+pub(crate) fn as_name(text: &str) -> String {
+    text.replace(|it| !is_name_character(it), "_")
+}
+
 pub(crate) fn is_name_character(character: char) -> bool {
     character.is_ascii_alphanumeric() || "_-.".contains(character)
 }

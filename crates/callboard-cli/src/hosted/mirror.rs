@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::Hosted;
 use super::link::{Link, RESERVED};
-use crate::config::EVERY_TOOL;
+use crate::config::{EVERY_TOOL, as_name};
 
 const LIST_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -87,7 +87,7 @@ impl Hosted {
             Some(prefix) => format!("{prefix}_{name}"),
         };
         match kind {
-            Kind::Tool => name.replace(|it| !crate::config::is_name_character(it), "_"),
+            Kind::Tool => as_name(&name),
             _ => name,
         }
     }

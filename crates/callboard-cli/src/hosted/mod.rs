@@ -93,7 +93,6 @@ async fn read_unlisted(
     servers: Arc<[Arc<Hosted>]>,
     context: Context,
 ) -> Result<Vec<ResourceContents>, HandlerError> {
-    let missing = || HandlerError::not_found("there is no such resource");
     let permitted = servers.iter().filter(|hosted| {
         let scopes = &hosted.config.scopes;
         context.claims().is_none_or(|claims| scopes.iter().all(|scope| claims.has_scope(scope)))
@@ -104,7 +103,7 @@ async fn read_unlisted(
             return read;
         }
     }
-    Err(missing())
+    Err(HandlerError::not_found("there is no such resource"))
 }
 
 impl Hosted {
