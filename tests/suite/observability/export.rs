@@ -103,29 +103,28 @@ fn flood_and_finish(mut server: StdioServer) {
     server.finish();
 }
 
-fn patient_server(collector: &TcpListener) -> StdioServer {
+/// A server, and the socket to which it has been given a span to export.
+fn patient_server() -> (StdioServer, TcpListener) {
+    let collector = TcpListener::bind(ANY_PORT).unwrap();
+    collector.set_nonblocking(true).unwrap();
     let mut command = export_to(collector.local_addr().unwrap(), workbench(&[]));
     // Waiting for even one export would outlast the test.
     command.env("OTEL_EXPORTER_OTLP_TIMEOUT", "600000").env("OTEL_BSP_MAX_QUEUE_SIZE", "16");
-    StdioServer::connect(command, Revision::MODERN)
+    let mut server = StdioServer::connect(command, Revision::MODERN);
+    server.ask(echo(0, "text"));
+    (server, collector)
 }
 
 #[test]
 fn a_hanging_collector_holds_up_no_call_and_no_shutdown() {
-    let collector = TcpListener::bind(ANY_PORT).unwrap();
-    collector.set_nonblocking(true).unwrap();
-    let mut server = patient_server(&collector);
-    server.ask(echo(0, "text"));
+    let (server, collector) = patient_server();
     let _unanswered = wait_for("an export", || collector.accept().ok());
     flood_and_finish(server);
 }
 
 #[test]
 fn a_collector_that_drops_every_export_holds_up_no_call_and_no_shutdown() {
-    let collector = TcpListener::bind(ANY_PORT).unwrap();
-    collector.set_nonblocking(true).unwrap();
-    let mut server = patient_server(&collector);
-    server.ask(echo(0, "text"));
+    let (server, collector) = patient_server();
     drop(wait_for("an export", || collector.accept().ok()));
     std::thread::scope(|scope| {
         let client = scope.spawn(|| flood_and_finish(server));

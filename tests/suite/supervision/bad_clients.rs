@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::net::TcpStream;
+use std::process::Command;
 use std::time::Duration;
 
 use callboard::prelude::*;
@@ -22,6 +23,18 @@ const BUFFERED: &str = "callboard_buffered_bytes";
 
 /// More than the sockets at both ends can hold.
 const BEYOND_SOCKETS: usize = 8 << 20;
+
+fn under_ulimit(options: &str) -> Command {
+    let (plain, mut shell) = (rigged(&[]), Command::new("sh"));
+    shell.arg("-c").arg(format!(r#"ulimit {options} && exec "$0" "$@""#)).arg(plain.get_program());
+    for (name, value) in plain.get_envs() {
+        match value {
+            Some(value) => shell.env(name, value),
+            None => shell.env_remove(name),
+        };
+    }
+    shell
+}
 
 #[test]
 fn stalled_requests_are_dropped_while_slower_tools_run_on() {
@@ -145,7 +158,7 @@ fn a_flood_of_sessions_stays_under_the_cap_and_evicts_none_in_use() {
 
 #[test]
 fn running_out_of_descriptors_is_survived() {
-    let server = HttpServer::start(after("ulimit -n 48", &[]));
+    let server = HttpServer::start(under_ulimit("-n 48"));
     // With the workers' pipes open, descriptors run out before the limit on connections does.
     worker_of(server.pid(), "isolated_visit");
     let client = server.client(Revision::MODERN);
@@ -169,7 +182,7 @@ fn running_out_of_descriptors_is_survived() {
 
 #[test]
 fn the_soft_limit_on_descriptors_is_raised_at_start() {
-    let server = HttpServer::start(after("ulimit -S -n 48", &[]));
+    let server = HttpServer::start(under_ulimit("-S -n 48"));
     let client = server.client(Revision::MODERN);
     let _held: Vec<_> = (0..100).map(|id| client.begin(sleep_forever(id))).collect();
     server.wait_for_in_flight("sleep", 100);

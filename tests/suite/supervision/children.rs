@@ -2,6 +2,7 @@
 
 use callboard::prelude::*;
 use callboard::{Revision, RpcError};
+use rustix::process::Signal;
 
 use super::rig::*;
 use super::system::*;
@@ -111,7 +112,7 @@ fn a_group_started_in_a_worker_ends_when_the_worker_dies() {
     server.ask(with_progress(call(1, "isolated_spin", json!({}))));
     let worker = worker_of(server.pid(), "isolated_spin");
     let tree = tree_under(worker);
-    signal("KILL", worker);
+    signal(Signal::KILL, worker);
     assert_crashed(&server.receive(), "isolated_spin");
     wait_for_end_of_group(tree);
 }

@@ -2,6 +2,7 @@
 
 use callboard::prelude::*;
 use callboard::{Revision, RpcError};
+use rustix::process::Signal;
 
 use super::rig::*;
 use crate::support::messages::*;
@@ -34,7 +35,7 @@ fn a_killed_execution_is_answered_once_and_never_run_again() {
         wait_until("the actor to be gone", || count_actors(&killer, "execution") == 0);
     }
     server.wait_for_metric("callboard_actor_failures_total", &[("kind", "execution")], 6);
-    server.signal("TERM");
+    server.signal(Signal::TERM);
     assert!(server.process.wait_for_exit().success());
     assert_eq!(server.process.log().matches("] started").count(), 6);
 }
@@ -158,7 +159,7 @@ fn without_its_router_the_server_answers_every_call_and_exits_non_zero() {
         let late = client.post(echo(2, "late")).answer();
         assert!(late["result"]["isError"] == true || late["error"]["code"] == RpcError::OVERLOADED);
     }
-    server.signal("TERM");
+    server.signal(Signal::TERM);
     assert_eq!(server.process.wait_for_exit().code(), Some(1));
     assert_mentions(&server.process.log(), &["the Router actor stopped"]);
 }

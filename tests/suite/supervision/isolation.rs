@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use callboard::Revision;
 use callboard::prelude::*;
+use rustix::process::Signal;
 
 use super::rig::*;
 use super::system::*;
@@ -169,7 +170,7 @@ fn calls_at_once_get_a_worker_each_and_one_that_dies_takes_no_other() {
         server.send(act(tag, "act_isolated", gate.script(tag)));
         server.wait_for_step(tag, "started");
     }
-    signal("KILL", first);
+    signal(Signal::KILL, first);
     let lost = server.receive();
     assert_eq!(lost["id"], "first");
     assert_crashed(&lost, "act_isolated");

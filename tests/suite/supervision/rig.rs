@@ -1,13 +1,13 @@
-//! The workbench with its process id and its handlers' steps in the log, and calls that misbehave.
+//! The workbench with its handlers' steps in the log, and calls that misbehave.
 
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use callboard::prelude::*;
 use callboard::{Revision, RpcError};
+use rustix::process::Signal;
+use tempfile::TempDir;
 
-use super::system;
 use crate::support::http::Request;
 use crate::support::messages::*;
 use crate::support::metrics::Scrape;
@@ -22,22 +22,16 @@ pub(super) const ACTS: [&str; 3] = ["act", "act_blocking", "act_isolated"];
 /// A time, as a flag takes it, that outlasts any test.
 pub(super) const FOREVER: &str = "10m";
 
-/// The workbench, started by a shell that first runs `prelude`.
-pub(super) fn after(prelude: &str, flags: &[&str]) -> Command {
-    let (plain, mut shell) = (workbench(flags), Command::new("sh"));
-    shell.arg("-c").arg(format!("{prelude}\necho \"process id $$\" >&2; exec \"$0\" \"$@\""));
-    shell.arg(plain.get_program()).args(plain.get_args());
-    for (removed, _) in plain.get_envs() {
-        shell.env_remove(removed);
-    }
+pub(super) fn rigged(flags: &[&str]) -> Command {
+    let mut command = workbench(flags);
     // Two threads, so that the tests see the same event loop on any machine.
-    shell.env("CALLBOARD_LOG", "info,workbench=debug").env("TOKIO_WORKER_THREADS", "2");
-    shell
+    command.env("CALLBOARD_LOG", "info,workbench=debug").env("TOKIO_WORKER_THREADS", "2");
+    command
 }
 
 #[track_caller]
 pub(super) fn on_http(flags: &[&str]) -> HttpServer {
-    let server = HttpServer::start(after("", flags));
+    let server = HttpServer::start(rigged(flags));
     // A server that was never ready stops with no delay and no drain.
     wait_until("readiness", || server.check("/readyz") == 200);
     server
@@ -45,7 +39,7 @@ pub(super) fn on_http(flags: &[&str]) -> HttpServer {
 
 #[track_caller]
 pub(super) fn on_stdio(era: Revision, flags: &[&str]) -> StdioServer {
-    StdioServer::connect(after("", flags), era)
+    StdioServer::connect(rigged(flags), era)
 }
 
 /// A call of one of the [`ACTS`].
@@ -110,14 +104,13 @@ pub(super) fn ask_until_in_time(client: &HttpClient, call: &Value) -> Value {
 pub(super) trait Watched {
     fn process(&self) -> &Process;
 
-    #[track_caller]
     fn pid(&self) -> u32 {
-        self.process().wait_for_log("process id ").parse().expect("a process id")
+        self.process().id().as_raw_pid().unsigned_abs()
     }
 
     #[track_caller]
-    fn signal(&self, name: &str) {
-        system::signal(name, self.pid());
+    fn signal(&self, signal: Signal) {
+        self.process().signal(signal);
     }
 
     /// The steps that scripts with this tag have logged so far.
@@ -175,29 +168,23 @@ impl Watched for StdioServer {
 }
 
 /// Holds scripts until it is opened. It is a file, so it reaches a worker or a draining server.
-pub(super) struct Gate(PathBuf);
+pub(super) struct Gate(TempDir);
 
 impl Gate {
     pub(super) fn new() -> Self {
-        static MADE: AtomicU64 = AtomicU64::new(0);
-        let name = format!("gate-{}-{}", std::process::id(), MADE.fetch_add(1, Ordering::Relaxed));
-        let file = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(name);
-        let _ = std::fs::remove_file(&file);
-        Self(file)
+        Self(tempfile::tempdir().expect("a temporary folder"))
     }
 
     /// A script that waits here, and then returns its tag.
     pub(super) fn script(&self, tag: &str) -> Value {
-        json!({ "tag": tag, "until": self.0 })
+        json!({ "tag": tag, "until": self.file() })
     }
 
     pub(super) fn open(&self) {
-        std::fs::write(&self.0, "").expect("the folder for temporary files is writable");
+        std::fs::write(self.file(), "").expect("the folder is writable");
     }
-}
 
-impl Drop for Gate {
-    fn drop(&mut self) {
-        let _ = std::fs::remove_file(&self.0);
+    fn file(&self) -> PathBuf {
+        self.0.path().join("open")
     }
 }

@@ -5,6 +5,7 @@ use std::net::TcpStream;
 
 use callboard::prelude::*;
 use callboard::{Revision, RpcError};
+use rustix::process::Signal;
 
 use super::rig::*;
 use super::system::*;
@@ -42,9 +43,9 @@ fn begin_all(server: &HttpServer, gate: &Gate) -> Vec<(String, Connection)> {
 
 #[test]
 fn a_signal_fails_readiness_and_serving_goes_on_until_a_second_cuts_the_delay_short() {
-    for name in ["TERM", "INT"] {
+    for stop in [Signal::TERM, Signal::INT] {
         let mut server = on_http(&["--shutdown-delay", FOREVER]);
-        server.signal(name);
+        server.signal(stop);
         server.wait_until_unready();
         server.send(Request::new("GET", "/readyz")).expect(503);
         assert_eq!(server.check("/healthz"), 200);
@@ -52,7 +53,7 @@ fn a_signal_fails_readiness_and_serving_goes_on_until_a_second_cuts_the_delay_sh
             let response = server.client(era).ask(act(1, tool, json!({ "tag": "late" })));
             assert_eq!(text_of(&response), "late");
         }
-        server.signal(name);
+        server.signal(stop);
         assert_clean_exit(&mut server.process);
     }
 }
@@ -61,14 +62,14 @@ fn a_signal_fails_readiness_and_serving_goes_on_until_a_second_cuts_the_delay_sh
 fn the_delay_ends_by_itself() {
     let mut server = on_http(&["--shutdown-delay", "200ms"]);
     let start = std::time::Instant::now();
-    server.signal("TERM");
+    server.signal(Signal::TERM);
     assert_clean_exit(&mut server.process);
     assert!(start.elapsed().as_millis() >= 200);
 }
 
 #[test]
 fn the_end_of_input_fails_readiness_and_lets_calls_finish() {
-    let (mut process, gate) = (Process::spawn(after("", &["--admin", ANY_PORT])), Gate::new());
+    let (mut process, gate) = (Process::spawn(rigged(&["--admin", ANY_PORT])), Gate::new());
     let (mut input, output) = process.take_pipes();
     writeln!(input, "{}", modern(act(1, "act_isolated", gate.script("last")))).unwrap();
     process.wait_for_log("[last] started");
@@ -86,7 +87,7 @@ fn a_signal_drains_stdio_and_refuses_what_comes_too_late() {
     for era in ERAS {
         let (mut server, gate) = (on_stdio(era, &PATIENT), Gate::new());
         server.ask(with_progress(act(1, "act", gate.script("last"))));
-        server.signal("TERM");
+        server.signal(Signal::TERM);
         let refusal = wait_for("a refusal", || {
             Some(server.ask(echo(2, "late"))).filter(|it| it["error"].is_object())
         });
@@ -108,7 +109,7 @@ fn a_drain_stops_accepting_closes_what_is_idle_and_lets_calls_of_both_eras_finis
     let mut stream = legacy.stream();
     let idle = [Connection::open(server.address), modern.post(echo(1, "")).into_connection()];
 
-    server.signal("TERM");
+    server.signal(Signal::TERM);
     wait_until_draining(&server);
     assert_eq!(listen.answer()["id"], "listen");
     assert!(stream.messages().is_empty());
@@ -128,7 +129,7 @@ fn no_request_that_was_already_sent_is_dropped() {
     let clients = ERAS.map(|era| server.client(era));
     let mut kept_alive = clients[0].post(echo(1, "")).into_connection();
     // A stopped server finds the requests and the signal all at once, with nothing yet accepted.
-    server.signal("STOP");
+    server.signal(Signal::STOP);
     wait_until_stopped(server.pid());
     kept_alive.write(clients[0].request(echo(1, "sent")).bytes());
     let mut sent: Vec<_> = (0..60).map(|n| clients[n % 2].begin(echo(n, "sent"))).collect();
@@ -136,8 +137,8 @@ fn no_request_that_was_already_sent_is_dropped() {
     let (whole, mut halfway) =
         (clients[0].request(echo(1, "sent")).bytes(), Connection::open(server.address));
     halfway.write(&whole[..whole.len() - 1]);
-    server.signal("TERM");
-    server.signal("CONT");
+    server.signal(Signal::TERM);
+    server.signal(Signal::CONT);
 
     sent.into_iter().for_each(|it| assert_eq!(text_of(&it.response().answer()), "sent"));
     wait_until_draining(&server);
@@ -152,7 +153,7 @@ fn a_queued_call_gets_its_turn_during_the_drain() {
     let client = server.client(Revision::MODERN);
     let calls = [1, 2].map(|id| client.begin(act(id, "act_alone", gate.script("in turn"))));
     server.wait_for_in_flight("act_alone", 2);
-    server.signal("TERM");
+    server.signal(Signal::TERM);
     wait_until_draining(&server);
     gate.open();
     calls.into_iter().for_each(|it| assert_eq!(text_of(&it.response().answer()), "in turn"));
@@ -163,7 +164,7 @@ fn a_queued_call_gets_its_turn_during_the_drain() {
 fn calls_that_outlast_the_drain_get_an_error_and_stuck_threads_do_not_hold_up_the_exit() {
     let (mut server, gate) = (on_http(&HASTY), Gate::new());
     let calls = begin_all(&server, &gate);
-    server.signal("TERM");
+    server.signal(Signal::TERM);
     for (_, connection) in calls {
         assert_error(&connection.response().answer(), RpcError::INTERRUPTED, &["shutting down"]);
     }
@@ -187,14 +188,14 @@ fn a_blocked_event_loop_thread_does_not_hold_up_the_exit() {
     let mut server = on_http(&HASTY);
     let _hog = server.client(Revision::MODERN).begin(call(1, "hog", json!({ "ms": FOREVER_MS })));
     server.process.wait_for_log("blocking the event loop");
-    server.signal("TERM");
+    server.signal(Signal::TERM);
     assert_clean_exit(&mut server.process);
     assert_eq!(server.steps("state"), ["closed", "dropped"]);
 }
 
 #[test]
 fn a_stdio_client_that_never_reads_does_not_hold_up_the_exit() {
-    let mut process = Process::spawn(after("", &HASTY));
+    let mut process = Process::spawn(rigged(&HASTY));
     let (mut input, _unread) = process.take_pipes();
     writeln!(input, "{}", modern(echo(1, &"x".repeat(1 << 20)))).unwrap();
     drop(input);
@@ -203,12 +204,12 @@ fn a_stdio_client_that_never_reads_does_not_hold_up_the_exit() {
 
 #[test]
 fn workers_finish_their_calls_when_the_whole_process_tree_is_signalled() {
-    for name in ["TERM", "INT"] {
+    for stop in [Signal::TERM, Signal::INT] {
         let (mut server, gate) = (on_http(&PATIENT), Gate::new());
         let (calls, pid) = (begin_all(&server, &gate), server.pid());
         let workers = living(|entry| entry.parent == pid);
-        server.signal(name);
-        workers.iter().for_each(|worker| signal(name, worker.id));
+        server.signal(stop);
+        workers.iter().for_each(|worker| signal(stop, worker.id));
         wait_until_draining(&server);
 
         gate.open();

@@ -1,6 +1,8 @@
-//! Looking at processes and signalling them from outside, through `ps` and `kill`.
+//! Looking at processes from outside, through `ps`, and signalling them.
 
 use std::process::Command;
+
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::{wait_for, wait_until};
 
@@ -97,7 +99,7 @@ pub(super) fn wait_until_stopped(id: u32) {
 
 /// Only for a server that the test started, and for what that started.
 #[track_caller]
-pub(super) fn signal(name: &str, id: u32) {
-    let sent = Command::new("sh").args(["-c", &format!("kill -s {name} {id}")]).status();
-    assert!(sent.expect("sh runs").success(), "cannot send SIG{name} to {id}");
+pub(super) fn signal(signal: Signal, id: u32) {
+    let process = Pid::from_raw(id.try_into().unwrap()).expect("a process id");
+    kill_process(process, signal).expect("the process is there");
 }

@@ -2,6 +2,7 @@
 
 use callboard::prelude::*;
 use callboard::{Revision, RpcError};
+use rustix::process::Signal;
 
 use super::rig::*;
 use super::system::*;
@@ -24,7 +25,7 @@ fn an_idle_worker_that_is_killed_is_replaced_unasked_and_costs_no_call() {
     let killed = worker_of(server.pid(), "isolated_visit");
     assert_has(&visit(&client), json!({ "pid": killed, "served": 1 }));
 
-    signal("KILL", killed);
+    signal(Signal::KILL, killed);
     wait_until_reaped(server.pid(), killed);
     let next = worker_of(server.pid(), "isolated_visit");
     assert_has(&visit(&client), json!({ "pid": next, "served": 1 }));
@@ -39,7 +40,7 @@ fn a_call_that_comes_just_after_its_worker_died_gets_another() {
     let client = server.client(Revision::MODERN);
     for _ in 0..3 {
         let killed = visit(&client)["pid"].as_u64().expect("the call is served") as u32;
-        signal("KILL", killed);
+        signal(Signal::KILL, killed);
         wait_until_reaped(server.pid(), killed);
     }
     assert_eq!(visit(&client)["served"], 1);
@@ -78,7 +79,7 @@ fn no_worker_outlives_a_killed_server_whether_idle_blocked_or_spinning() {
     server.ask(with_progress(call(3, "isolated_spin", json!({}))));
     let tree = tree_under(worker_of(server.pid(), "isolated_spin"));
 
-    server.signal("KILL");
+    server.signal(Signal::KILL);
     workers.into_iter().chain([tree]).for_each(wait_for_end_of_group);
     assert_eq!(server.process.wait_for_exit().code(), None);
 }

@@ -4,7 +4,7 @@
 //! `CHAOS_SECONDS` makes it a soak, which prints resident memory as it goes:
 //!
 //! ```text
-//! CHAOS_SECONDS=600 cargo test --test suite chaos -- --nocapture
+//! CHAOS_SECONDS=600 cargo test --workspace --test suite chaos -- --nocapture
 //! ```
 
 mod caller;
@@ -15,6 +15,7 @@ use std::time::{Duration, Instant};
 
 use callboard::Revision;
 use callboard::prelude::*;
+use rustix::process::Signal;
 
 use super::rig::*;
 use super::system::living;
@@ -60,7 +61,7 @@ fn every_call_has_one_outcome_and_everything_returns_to_baseline() {
         let calm = ask_until_in_time(&server.client(era), &act(1, tool, json!({ "tag": "calm" })));
         assert_eq!(text_of(&calm), "calm");
     }
-    server.signal("TERM");
+    server.signal(Signal::TERM);
     assert_eq!(server.process.wait_for_exit().code(), Some(0));
 }
 
@@ -81,12 +82,12 @@ fn storm(server: &HttpServer, mut dice: Dice, length: Option<Duration>) -> Ledge
             scope.spawn(move || report_memory(pid, length));
         }
 
-        let mut rationed = caller(CALLERS);
-        (0..HANGS).for_each(|_| rationed.hang());
+        let mut saboteur = caller(CALLERS);
+        (0..HANGS).for_each(|_| saboteur.hang());
         let mut next_kill = Instant::now();
         loop {
             if next_kill <= Instant::now() {
-                rationed.kill("pool", 0);
+                saboteur.kill("pool", 0);
                 next_kill = Instant::now() + KILL_POOL_EVERY;
             }
             if callers.iter().all(|caller| caller.is_finished()) {
@@ -95,7 +96,7 @@ fn storm(server: &HttpServer, mut dice: Dice, length: Option<Duration>) -> Ledge
             std::thread::sleep(Duration::from_millis(50));
         }
         let ledgers = callers.into_iter().map(|caller| caller.join().expect("a caller failed"));
-        ledgers.fold(rationed.finish(), Ledger::merge)
+        ledgers.fold(saboteur.finish(), Ledger::merge)
     })
 }
 
