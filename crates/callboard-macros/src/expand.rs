@@ -4,7 +4,7 @@
 //! variable that shares its name into a pattern.
 
 use proc_macro2::{Span, TokenStream};
-use quote::{quote, quote_spanned};
+use quote::{format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::parse::{ParseStream, Parser};
 use syn::spanned::Spanned;
@@ -59,12 +59,7 @@ pub(crate) fn handler(kind: Kind, options: TokenStream, item: TokenStream) -> To
     }
 
     let name = ident.unraw().to_string();
-    let uri = uri.into_iter();
-    let declarations = parameters.iter().filter_map(|parameter| match &parameter.source {
-        Source::Signature(declaration) => Some(declaration),
-        Source::Question(_) => None,
-    });
-    let signature = quote!(::callboard::__private::Signature::default() #(#declarations)*);
+    let specs: Vec<_> = parameters.iter().filter_map(Parameter::spec).collect();
     let (original, adapter) = adapter(&function, &parameters);
     let returned = match &function.sig.output {
         ReturnType::Type(_, returned) => returned.span(),
@@ -72,17 +67,55 @@ pub(crate) fn handler(kind: Kind, options: TokenStream, item: TokenStream) -> To
     };
     let resolves =
         (kind == Kind::Tool && has_questions(&parameters)).then(|| quote!(.__resolves()));
-    let constructor = Ident::new(attribute, returned);
-    let made_here = quote_spanned! {returned=>
-        ::callboard::__private::#constructor(#(#uri,)* #name, #signature, #adapter)
-    };
+    let assemble = Ident::new("__assemble", returned);
+    let assembler = assembler(kind, &assemble, specs.len());
+    let uri = uri.into_iter();
+    let made_here = quote_spanned!(returned=> #assemble(#(#uri,)* #name, #(#specs,)* #adapter));
     quote! {
         #(#docs)*
         #visibility fn #ident() -> #made {
             #[allow(clippy::too_many_arguments)]
             #function
+            #assembler
             let #original = #ident;
             #made_here #description #resolves #calls
+        }
+    }
+}
+
+/// A function that calls the library's constructor, with one bound for each parameter. Called
+/// directly, the library would have the compiler report a wrong type once for every later step.
+fn assembler(kind: Kind, name: &Ident, parameters: usize) -> TokenStream {
+    let (attribute, made, _) = kind.parts();
+    let constructor = format_ident!("{attribute}");
+    let (uri, marker, output) = match kind {
+        Kind::Tool => (None, Some(quote!(M)), quote!(ToolOutput<M>)),
+        Kind::Resource => (Some(quote!(__uri)), None, quote!(ResourceOutput)),
+        Kind::Prompt => (None, None, quote!(PromptOutput)),
+    };
+    let texts: Vec<_> = uri.into_iter().chain([quote!(__name)]).collect();
+    let (specs, types): (Vec<_>, Vec<_>) =
+        (0..parameters).map(|n| (format_ident!("__spec_{n}"), format_ident!("P{n}"))).unzip();
+    let list = types.iter().fold(quote!(()), |earlier, next| quote!((#earlier, #next)));
+    let sendable = quote!(::core::marker::Send + 'static);
+    quote! {
+        #[allow(clippy::too_many_arguments)]
+        fn #name<#(#types: ::callboard::Parameter,)* F, Running, T, #marker>(
+            #(#texts: &str,)*
+            #(#specs: ::callboard::__private::Spec<#types>,)*
+            __executor: ::callboard::__private::Executor,
+            __function: F,
+        ) -> #made
+        where
+            F: ::core::ops::Fn(::callboard::Context, #list) -> Running,
+            F: ::core::marker::Sync + #sendable,
+            Running: ::core::future::Future<
+                Output = ::core::result::Result<T, ::callboard::HandlerError>,
+            > + #sendable,
+            T: ::callboard::#output,
+        {
+            let __signature = ::callboard::__private::Signature::default() #(.parameter(#specs))*;
+            ::callboard::__private::#constructor(#(#texts,)* __signature, __executor, __function)
         }
     }
 }
@@ -135,7 +168,7 @@ fn adapter(function: &ItemFn, parameters: &[Parameter]) -> (Ident, TokenStream) 
     let [original, context, returned] =
         ["original", "context", "returned"].map(|name| Ident::new(name, Span::mixed_site()));
     let pattern = (parameters.iter())
-        .filter(|parameter| matches!(parameter.source, Source::Signature(_)))
+        .filter(|parameter| parameter.spec().is_some())
         .fold(quote!(()), |earlier, Parameter { variable, .. }| quote!((#earlier, #variable)));
     let questions = questions(&context, parameters);
     let passed = parameters.iter().map(|parameter| &parameter.passed);

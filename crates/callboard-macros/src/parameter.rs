@@ -22,7 +22,7 @@ pub(crate) struct Parameter {
 }
 
 pub(crate) enum Source {
-    /// An argument or an injected value, with the call that adds it to the signature.
+    /// An argument or an injected value, with the expression that makes its `Spec`.
     Signature(TokenStream),
     /// The answer to the question that this expression makes.
     Question(Box<Expr>),
@@ -80,11 +80,18 @@ impl Parameter {
             (None, options) => {
                 let calls = options.unwrap_or_default().calls(&[options::ARG], mistakes);
                 Source::Signature(quote_spanned! {input.ty.span()=>
-                    .parameter(::callboard::__private::Spec::<#owned>::new(#name) #description #calls)
+                    ::callboard::__private::Spec::<#owned>::new(#name) #description #calls
                 })
             }
         };
         Some(Self { name: renamed.unwrap_or(name), variable, owned, passed, source })
+    }
+
+    pub(crate) fn spec(&self) -> Option<&TokenStream> {
+        match &self.source {
+            Source::Signature(spec) => Some(spec),
+            Source::Question(_) => None,
+        }
     }
 
     /// Whether this parameter's question uses the variable of `other`.

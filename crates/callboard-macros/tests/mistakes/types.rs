@@ -3,7 +3,7 @@ use callboard::prelude::*;
 struct Plain;
 
 #[tool]
-async fn takes_plain(_plain: Plain) {}
+async fn takes_plain(_plain: Plain, _count: u32) {}
 
 #[tool]
 async fn returns_plain() -> Plain {
