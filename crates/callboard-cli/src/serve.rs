@@ -54,13 +54,13 @@ struct OneServer {
     sharing: Option<Sharing>,
     /// The size of the pool of shared processes [default: 1]
     #[arg(long, value_name = "N")]
-    processes: Option<usize>,
+    shared_processes: Option<usize>,
     /// The most callers that have a process of their own [default: 64]
     #[arg(long, value_name = "N")]
-    max_processes: Option<usize>,
+    max_caller_processes: Option<usize>,
     /// Idle time before a caller's own process ends [default: 30m]
     #[arg(long, value_name = "TIME")]
-    process_idle: Option<String>,
+    caller_process_idle: Option<String>,
     /// Time that the server gets to start [default: 2m]
     #[arg(long, value_name = "TIME")]
     start_timeout: Option<String>,

@@ -118,7 +118,7 @@ def test_only_a_legacy_server_has_a_process_for_each_subject(host, keys, name, p
 
 def test_a_pool_spreads_calls_evenly(host, tmp_path):
     folders = [tmp_path / str(number) for number in range(6)]
-    with ThreadPoolExecutor(6) as threads, host("legacy", "--processes", "3") as server:
+    with ThreadPoolExecutor(6) as threads, host("legacy", "--shared-processes", "3") as server:
         calls = []
         for folder in folders:
             folder.mkdir()

@@ -132,14 +132,14 @@ def exists(pid):
 
 def test_callers_own_processes_are_capped_and_reaped_when_idle(host):
     with (
-        host("legacy", "--max-processes", "1", "--process-idle", "1s") as server,
+        host("legacy", "--max-caller-processes", "1", "--caller-process-idle", "1s") as server,
         wire.connect(server, LEGACY) as first,
         wire.connect(server, LEGACY) as second,
     ):
         request = first.compose("tools/call", name="pid", arguments={"seconds": 3600})
         first.link.send(request)
         server.expect_in_flight("pid", 1)
-        assert "max_processes" in second.call("pid")["error"]["message"]
+        assert "max_caller_processes" in second.call("pid")["error"]["message"]
         first.notify("notifications/cancelled", requestId=request["id"])
         server.expect_calls("pid", cancelled=1)
         wait_for(lambda: "result" in second.call("pid"), "room for another caller")

@@ -38,9 +38,9 @@ pub(crate) struct ServerConfig {
     pub(crate) prefix: Option<String>,
     #[serde(default)]
     pub(crate) sharing: Sharing,
-    pub(crate) processes: Option<Count>,
-    pub(crate) max_processes: Option<Count>,
-    pub(crate) process_idle: Option<Time>,
+    pub(crate) shared_processes: Option<Count>,
+    pub(crate) max_caller_processes: Option<Count>,
+    pub(crate) caller_process_idle: Option<Time>,
     pub(crate) start_timeout: Option<Time>,
     pub(crate) hang_timeout: Option<Time>,
     #[serde(default)]
@@ -123,7 +123,6 @@ pub(crate) struct Parameter {
     /// Whether it takes a list of its type.
     #[serde(default)]
     pub(crate) list: bool,
-    #[serde(alias = "enum")]
     pub(crate) choices: Option<Vec<Value>>,
     pub(crate) min: Option<serde_json::Number>,
     pub(crate) max: Option<serde_json::Number>,

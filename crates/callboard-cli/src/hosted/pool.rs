@@ -13,9 +13,9 @@ use super::slot::{Lists, Slot};
 use crate::config::Sharing;
 
 /// At some 50 MB for a Python or Node process, about 3 GB.
-const MAX_PROCESSES: usize = 64;
+const MAX_CALLER_PROCESSES: usize = 64;
 /// Longer than the pauses within one conversation.
-const PROCESS_IDLE: Duration = Duration::from_secs(30 * 60);
+const CALLER_PROCESS_IDLE: Duration = Duration::from_secs(30 * 60);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Caller {
@@ -37,7 +37,7 @@ impl Caller {
 
 #[derive(Default)]
 pub(super) struct Pool {
-    common: OnceLock<Vec<Arc<Slot>>>,
+    shared: OnceLock<Vec<Arc<Slot>>>,
     private: Mutex<HashMap<Caller, Private>>,
 }
 
@@ -59,11 +59,11 @@ impl Private {
 }
 
 impl Hosted {
-    /// Starts the common processes, and waits for them all.
+    /// Starts the shared processes, and waits for them all.
     pub(super) async fn open(self: &Arc<Self>) -> Result<Arc<Link>, String> {
-        let count = self.config.processes.map_or(1, |count| count.0);
+        let count = self.config.shared_processes.map_or(1, |count| count.0);
         let open = |index| Slot::open(self, if index == 0 { Lists::Define } else { Lists::Amend });
-        let slots = self.pool.common.get_or_init(|| (0..count).map(open).collect());
+        let slots = self.pool.shared.get_or_init(|| (0..count).map(open).collect());
         for slot in &slots[1..] {
             slot.link().await?;
         }
@@ -85,7 +85,7 @@ impl Hosted {
 
     fn least_busy(&self) -> Option<Arc<Slot>> {
         let load = |slot: &&Arc<Slot>| slot.current().map_or(usize::MAX, |link| link.inbox.load());
-        self.pool.common.get()?.iter().min_by_key(load).cloned()
+        self.pool.shared.get()?.iter().min_by_key(load).cloned()
     }
 
     fn private_slot(
@@ -99,14 +99,14 @@ impl Hosted {
             return Ok(slot.clone());
         }
         // Ending another caller's process to make room would lose that caller's state.
-        let most = self.config.max_processes.map_or(MAX_PROCESSES, |count| count.0);
+        let most = self.config.max_caller_processes.map_or(MAX_CALLER_PROCESSES, |count| count.0);
         if private.len() >= most {
             private.retain(|_, private| !private.is_deserted());
         }
         if private.len() >= most {
             let message = format!(
                 "The server {} has a process for each of {most} callers, which is its \
-                 max_processes. Try again later",
+                 max_caller_processes. Try again later",
                 self.name
             );
             return Err(RpcError::new(RpcError::OVERLOADED, message));
@@ -122,14 +122,14 @@ impl Hosted {
 
     pub(super) fn links(&self) -> Vec<Arc<Link>> {
         let private = self.pool.private.lock();
-        let common = self.pool.common.get().into_iter().flatten();
-        let slots = common.chain(private.values().map(|private| &private.slot));
+        let shared = self.pool.shared.get().into_iter().flatten();
+        let slots = shared.chain(private.values().map(|private| &private.slot));
         slots.filter_map(|slot| slot.current()).collect()
     }
 
     /// Ends the processes of callers who have left or gone quiet, for as long as the server runs.
     pub(super) async fn reap(self: Arc<Self>) {
-        let idle = self.config.process_idle.map_or(PROCESS_IDLE, |time| time.0);
+        let idle = self.config.caller_process_idle.map_or(CALLER_PROCESS_IDLE, |time| time.0);
         loop {
             tokio::time::sleep((idle / 4).min(Duration::from_secs(1))).await;
             let mut private = self.pool.private.lock();
@@ -142,7 +142,7 @@ impl Hosted {
             });
             // What an ended process added to the lists goes with it.
             if private.len() < before
-                && let Some(link) = self.pool.common.get().and_then(|slots| slots[0].current())
+                && let Some(link) = self.pool.shared.get().and_then(|slots| slots[0].current())
             {
                 link.inbox.lists_changed.notify_one();
             }

@@ -9,7 +9,7 @@ pub(super) enum Host {
     ClaudeDesktop,
     ClaudeCode,
     Cursor,
-    #[value(name = "vscode", alias = "vs-code")]
+    #[value(name = "vscode")]
     VsCode,
     Codex,
 }

@@ -18,7 +18,7 @@ fn a_legacy_server_keeps_its_odd_schema_and_gets_only_the_variables_it_is_given(
 #[test]
 fn each_session_has_a_process_that_ends_with_it_and_none_is_left() {
     let home = Home::new();
-    let served = home.serve(&["--max-processes", "1", "--", "sh", LEGACY]);
+    let served = home.serve(&["--max-caller-processes", "1", "--", "sh", LEGACY]);
     let common = served.call(&["pid"]).ok();
     assert_eq!(served.call(&["pid"]).ok(), common);
     let [first, second] = [(); 2].map(|()| served.call(&["--legacy", "pid"]).ok());
