@@ -1,6 +1,7 @@
 //! Tools that are commands.
 
 mod excerpt;
+mod schema;
 mod template;
 
 use std::process::Stdio;
@@ -8,12 +9,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use callboard::{JsonObject, Tool, ToolCall, ToolError, ToolResult};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::io::AsyncWriteExt;
 
-use crate::config::{CommandConfig, Kind, Mistake, Parameter, is_name_character, without_nulls};
+use crate::config::{CommandConfig, Mistake, is_name_character};
 use crate::program::Program;
 use excerpt::Excerpt;
+use schema::schema_of;
 use template::Template;
 
 /// About 16,000 tokens, which most hosts take whole.
@@ -59,43 +61,6 @@ pub(crate) fn define(name: &str, config: &CommandConfig) -> Result<Tool, Mistake
     let tool = tool.description(&config.description).max_concurrency(MAX_CONCURRENCY);
     let tool = config.read_only.into_iter().fold(tool, Tool::read_only);
     Ok(config.limit(config.destructive.into_iter().fold(tool, Tool::destructive)))
-}
-
-fn schema_of(parameter: &Parameter) -> Result<Value, Mistake> {
-    let Parameter { kind, choices, min, max, pattern, .. } = parameter;
-    let has_type = |value: &Value| match kind {
-        Kind::String => value.is_string(),
-        Kind::Integer => value.is_i64() || value.is_u64(),
-        Kind::Number => value.is_number(),
-        Kind::Boolean => value.is_boolean(),
-    };
-    let fits = |value: &Value| has_type(value) && choices.iter().all(|all| all.contains(value));
-    let default_fits = parameter.default.iter().all(|default| match default.as_array() {
-        Some(items) => parameter.list && items.iter().all(fits),
-        None => !parameter.list && fits(default),
-    });
-    let is_numeric = matches!(kind, Kind::Integer | Kind::Number);
-    let rules = [
-        ("choices", choices.iter().flatten().all(has_type)),
-        ("default", default_fits),
-        ("min", min.is_none() || is_numeric),
-        ("max", max.is_none() || is_numeric),
-        ("pattern", pattern.is_none() || *kind == Kind::String),
-        ("flag", parameter.flag.is_none() || *kind == Kind::Boolean),
-    ];
-    if let Some((key, _)) = rules.into_iter().find(|(_, is_kept)| !is_kept) {
-        return Err(Mistake::at(&[key], "this does not fit the parameter's type or choices"));
-    }
-    let one = json!({
-        "type": kind, "enum": choices, "minimum": min, "maximum": max, "pattern": pattern,
-    });
-    let mut schema = match parameter.list {
-        true => json!({ "type": "array", "items": without_nulls(one) }),
-        false => one,
-    };
-    schema["description"] = json!(parameter.description);
-    schema["default"] = json!(parameter.default);
-    Ok(without_nulls(schema))
 }
 
 impl CommandTool {

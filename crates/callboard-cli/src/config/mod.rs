@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub(crate) use file::load;
-use values::{Count, Parsed, Scalar, Size, Time, Words};
+use values::{Count, Parsed, Scalar, Size, Time, TokenBudget, Words};
 
 /// Stands for every tool of a hosted server.
 pub(crate) const EVERY_TOOL: &str = "*";
@@ -72,7 +72,7 @@ macro_rules! with_limits {
             max_concurrency: Option<Count>,
             max_queue: Option<usize>,
             rate_limit: Option<Parsed<Rate>>,
-            token_budget: Option<Count>,
+            token_budget: Option<TokenBudget>,
             #[serde(default)]
             scopes: Vec<String>,
             task: Option<bool>,

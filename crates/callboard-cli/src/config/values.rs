@@ -58,6 +58,19 @@ impl TryFrom<Value> for Count {
     }
 }
 
+/// The library refuses a smaller one too, but for a hosted tool that would only leave it out.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "Count")]
+pub(crate) struct TokenBudget(pub(crate) usize);
+
+impl TryFrom<Count> for TokenBudget {
+    type Error = &'static str;
+
+    fn try_from(Count(tokens): Count) -> Result<Self, Self::Error> {
+        (tokens >= 200).then_some(Self(tokens)).ok_or("expected at least 200 tokens")
+    }
+}
+
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "Value")]
 pub(crate) struct Time(pub(crate) Duration);

@@ -51,6 +51,12 @@ fn a_mistake_is_reported_with_its_file_line_and_key() {
         ("--tag={tags}", "--{tags}", "a value would name an option"),
         (r#"["cat"]"#, r#"["sh", "-ec", "echo {text}"]"#, "c.toml:16: tools.copy.command: a shell"),
         ("default = []", "default = 1", "c.toml:7: tools.words.parameters.tags.default"),
+        (
+            "max = 9",
+            "max = 9, min = 10",
+            "c.toml:6: tools.words.parameters.count.max: this is less",
+        ),
+        ("max = 9", "max = 9, default = 10", "c.toml:6: tools.words.parameters.count.default"),
         ("\"Fail.\"", "Fail", "c.toml:11: "),
     ] {
         home.write("c.toml", format!("\u{feff}{}", TOOLS.replace(from, to).replace('\n', "\r\n")));

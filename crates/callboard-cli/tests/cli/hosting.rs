@@ -77,4 +77,6 @@ fn a_start_that_fails_says_why() {
     home.run(&["serve", "--", "sh", "-c", "exit 7"]).fails(1, "exit status: 7");
     let misspelt = ["serve", "--tool", "dei.hidden=true", "--", "sh", LEGACY];
     home.run(&misspelt).fails(1, "no tool \"dei\"");
+    let tiny = ["serve", "--tool", "*.token_budget=5", "--", "sh", LEGACY];
+    home.run(&tiny).fails(2, "token_budget: expected at least 200");
 }
