@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub(crate) use file::load;
-use values::{Count, Parsed, Scalar, Size, Time, Words};
+use values::{Count, Parsed, Scalar, Size, Time, TokenBudget, Words};
 
 /// Stands for every tool of a hosted server.
 pub(crate) const EVERY_TOOL: &str = "*";
@@ -38,9 +38,9 @@ pub(crate) struct ServerConfig {
     pub(crate) prefix: Option<String>,
     #[serde(default)]
     pub(crate) sharing: Sharing,
-    pub(crate) processes: Option<Count>,
-    pub(crate) max_processes: Option<Count>,
-    pub(crate) process_idle: Option<Time>,
+    pub(crate) shared_processes: Option<Count>,
+    pub(crate) max_caller_processes: Option<Count>,
+    pub(crate) caller_process_idle: Option<Time>,
     pub(crate) start_timeout: Option<Time>,
     pub(crate) hang_timeout: Option<Time>,
     #[serde(default)]
@@ -72,7 +72,7 @@ macro_rules! with_limits {
             max_concurrency: Option<Count>,
             max_queue: Option<usize>,
             rate_limit: Option<Parsed<Rate>>,
-            token_budget: Option<Count>,
+            token_budget: Option<TokenBudget>,
             #[serde(default)]
             scopes: Vec<String>,
             task: Option<bool>,
@@ -123,7 +123,6 @@ pub(crate) struct Parameter {
     /// Whether it takes a list of its type.
     #[serde(default)]
     pub(crate) list: bool,
-    #[serde(alias = "enum")]
     pub(crate) choices: Option<Vec<Value>>,
     pub(crate) min: Option<serde_json::Number>,
     pub(crate) max: Option<serde_json::Number>,
@@ -178,6 +177,18 @@ pub(crate) fn read<T: DeserializeOwned>(value: Value) -> Result<T, Mistake> {
         };
         Mistake { keys: error.path().iter().map(key).collect(), message: error.inner().to_string() }
     })
+}
+
+pub(crate) fn without_nulls(mut object: Value) -> Value {
+    if let Some(members) = object.as_object_mut() {
+        members.retain(|_, value| !value.is_null());
+    }
+    object
+}
+
+/// The text with `_` for each character that a tool's name cannot have.
+pub(crate) fn as_name(text: &str) -> String {
+    text.replace(|it| !is_name_character(it), "_")
 }
 
 pub(crate) fn is_name_character(character: char) -> bool {

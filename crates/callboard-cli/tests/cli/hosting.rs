@@ -8,7 +8,8 @@ fn a_legacy_server_keeps_its_odd_schema_and_gets_only_the_variables_it_is_given(
     let served =
         home.serve(&["--env", "GIVEN=yes", "--tool", "die.hidden=true", "--", "sh", LEGACY]);
     let lists: Value = home.run(&["list", "--json", &served.url]).ok().parse().unwrap();
-    assert_eq!(lists["tools"][3]["inputSchema"], json!({ "properties": { "a": true } }));
+    let odd = lists["tools"].as_array().unwrap().iter().find(|tool| tool["name"] == "odd");
+    assert_eq!(odd.unwrap()["inputSchema"], json!({ "properties": { "a": true } }));
     assert_eq!(served.call(&["env"]).ok(), "yes unset");
     served.call(&["die"]).fails(4, "Unknown tool");
     wait_for(|| home.read("log").contains(r#"a line for the log server="legacy""#));
@@ -17,7 +18,7 @@ fn a_legacy_server_keeps_its_odd_schema_and_gets_only_the_variables_it_is_given(
 #[test]
 fn each_session_has_a_process_that_ends_with_it_and_none_is_left() {
     let home = Home::new();
-    let served = home.serve(&["--max-processes", "1", "--", "sh", LEGACY]);
+    let served = home.serve(&["--max-caller-processes", "1", "--", "sh", LEGACY]);
     let common = served.call(&["pid"]).ok();
     assert_eq!(served.call(&["pid"]).ok(), common);
     let [first, second] = [(); 2].map(|()| served.call(&["--legacy", "pid"]).ok());
@@ -76,4 +77,6 @@ fn a_start_that_fails_says_why() {
     home.run(&["serve", "--", "sh", "-c", "exit 7"]).fails(1, "exit status: 7");
     let misspelt = ["serve", "--tool", "dei.hidden=true", "--", "sh", LEGACY];
     home.run(&misspelt).fails(1, "no tool \"dei\"");
+    let tiny = ["serve", "--tool", "*.token_budget=5", "--", "sh", LEGACY];
+    home.run(&tiny).fails(2, "token_budget: expected at least 200");
 }

@@ -2,7 +2,9 @@
 #![cfg(unix)]
 
 mod authoring;
+mod client;
 mod commands;
 mod hosting;
 mod install;
+mod pipes;
 mod support;
