@@ -1,5 +1,6 @@
 """What begins on one replica goes on at the other."""
 
+import itertools
 import json
 import re
 import time
@@ -149,6 +150,25 @@ def test_a_stream_is_resumed_elsewhere(pair):
     rest = HTTP.get(other.url, headers=client.link.headers | last).text
     (response,) = map(json.loads, re.findall(r"^data: ?({.+)$", rest, re.MULTILINE))
     assert (response["id"], response["result"]["content"][0]["text"]) == (call["id"], "resumed")
+
+
+def test_a_slow_reader_of_a_stream_from_elsewhere_is_not_buffered_for_without_limit(pair):
+    one, other = pair("everything", "--client-timeout", "1h")
+    client = Roaming(one, LEGACY)
+    client.request("resources/subscribe", uri=LONG_URI)
+    with HTTP.stream("GET", one.url, headers=client.link.headers) as first:
+        last = next(line[3:].strip() for line in first.iter_lines() if line.startswith("id:"))
+
+    headers = client.link.headers | {"Last-Event-ID": last}
+    with HTTP.stream("GET", other.url, headers=headers) as resumed:
+        # 24 MB, of which sockets hold about 5, in bursts too small to be merged for a quick reader.
+        bursts, times = 400, 5
+        for _ in range(bursts):
+            client.call("test_trigger_resource_update", uri=LONG_URI, times=times)
+        client.call("test_trigger_tool_change")
+        lines = itertools.takewhile(lambda it: "list_changed" not in it, resumed.iter_lines())
+        assert 0 < sum(UPDATED in line for line in lines) < bursts * times / 2
+        assert not resumed.is_closed, "the stream ended before its last notification"
 
 
 def test_kept_output_is_read_elsewhere(pair):

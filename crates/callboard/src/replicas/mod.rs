@@ -31,6 +31,8 @@ use tunnel::{Passage, Tunnels};
 
 /// How late mail can be when its notice was lost. The lease is renewed at the same pace.
 const LOOK_EVERY: Duration = Duration::from_millis(500);
+/// Time for a live member to renew its lease once the store is back.
+const RENEWED_WITHIN: Duration = Duration::from_secs(2);
 /// During an outage, later announcements are dropped.
 const MOST_UNSENT: usize = 10_000;
 const SENT_AT_ONCE: usize = 100;
@@ -147,8 +149,21 @@ impl Runtime {
     }
 
     /// Gives false if the member is gone.
-    pub(crate) async fn mail(&self, member: &str, letter: &Letter) -> Result<bool, StoreError> {
+    async fn mail(&self, member: &str, letter: &Letter) -> Result<bool, StoreError> {
         self.storage.store()?.send(member, letter.to_json()).await
+    }
+
+    /// Tries again if the member seems gone, since after an outage every lease has run out.
+    pub(crate) async fn mail_patiently(
+        &self,
+        member: &str,
+        letter: &Letter,
+    ) -> Result<bool, StoreError> {
+        if self.mail(member, letter).await? {
+            return Ok(true);
+        }
+        sleep(RENEWED_WITHIN).await;
+        self.mail(member, letter).await
     }
 
     pub(crate) async fn collect_mail(self: &Arc<Self>) -> Result<(), StoreError> {
@@ -181,7 +196,7 @@ impl Runtime {
             Letter::SessionEnded(session) => {
                 self.end_session(&*self.sessions.get(session)?, Stop::SessionEnded)
             }
-            Letter::Tunnel(id, passage) => tunnel::take(self, id, passage),
+            Letter::Tunnel(id, passage) => tunnel::receive(self, id, passage),
         }
         Some(())
     }

@@ -136,7 +136,8 @@ impl Runtime {
             return Ok(());
         }
         let letter = Letter::TaskAnswers { task: task.stored.id.clone(), answers };
-        self.mail(owner, &letter).await.map(drop).map_err(|cause| self.store_failed(&cause))
+        let mailed = self.mail_patiently(owner, &letter).await;
+        mailed.map(drop).map_err(|cause| self.store_failed(&cause))
     }
 
     /// Counts a task that this process has ended, and tells those who watch it.
