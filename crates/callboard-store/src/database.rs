@@ -28,7 +28,7 @@ pub trait Database: Send + Sync {
 /// | | |
 /// |---|---|
 /// | `{now}` | its clock, in milliseconds since 1970 |
-/// | `{list}` | a query for the strings of the JSON array in `$1` |
+/// | `{list}` | a query for the strings of the JSON array in `$1`, as the column `value` |
 /// | `{lock}` | what makes a query lock its rows |
 /// | `{skip_locked}` | the same, passing over rows that are already locked |
 /// | `{share_lock}` | what keeps a query's rows from being deleted meanwhile |

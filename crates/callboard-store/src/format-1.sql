@@ -38,7 +38,7 @@ CREATE TABLE callboard_members (
 );
 
 CREATE TABLE callboard_mail (
-    number {serial},
+    number {serial}, -- never used twice, so a delete can be repeated
     member TEXT NOT NULL REFERENCES callboard_members (id) ON DELETE CASCADE,
     body TEXT NOT NULL
 );

@@ -8,6 +8,7 @@
 #![warn(missing_docs)]
 
 mod database;
+mod mail;
 mod members;
 #[cfg(feature = "postgres")]
 mod postgres;
@@ -49,6 +50,8 @@ pub type Result<T> = std::result::Result<T, StoreError>;
 pub struct Store {
     database: Arc<dyn Database>,
     who: Arc<Identity>,
+    /// The numbers of the letters that have been read and may still be in the database.
+    undeleted_mail: Arc<tokio::sync::Mutex<Vec<String>>>,
 }
 
 /// Who is using a store.
@@ -65,7 +68,7 @@ pub struct Identity {
 impl Store {
     /// A store that has not yet touched its database.
     pub fn new(database: Arc<dyn Database>, who: Identity) -> Self {
-        Self { database, who: Arc::new(who) }
+        Self { database, who: Arc::new(who), undeleted_mail: Arc::default() }
     }
 
     /// Who is using it.

@@ -222,7 +222,7 @@ fn is_from_the_network(error: &tokio_postgres::Error) -> bool {
 
 fn translate(sql: &str) -> Arc<str> {
     sql.replace("{now}", "(extract(epoch FROM statement_timestamp()) * 1000)::bigint")
-        .replace("{list}", "SELECT json_array_elements_text($1::json)")
+        .replace("{list}", "SELECT value FROM json_array_elements_text($1::json)")
         .replace("{lock}", "FOR UPDATE")
         .replace("{skip_locked}", "FOR UPDATE SKIP LOCKED")
         .replace("{share_lock}", "FOR KEY SHARE")

@@ -115,11 +115,9 @@ impl Place {
         let change =
             connection.transaction_with_behavior(TransactionBehavior::Immediate).map_err(sql)?;
         // Another process may have got here first.
-        for migration in migrations_after(self.version_of(&change)?, &self.name)? {
-            change
-                .execute_batch(&migration.replace("{serial}", "INTEGER PRIMARY KEY"))
-                .map_err(sql)?;
-        }
+        let script = migrations_after(self.version_of(&change)?, &self.name)?.concat();
+        let serial = "INTEGER PRIMARY KEY AUTOINCREMENT";
+        change.execute_batch(&script.replace("{serial}", serial)).map_err(sql)?;
         change.pragma_update(None, "application_id", APPLICATION_ID).map_err(sql)?;
         change.pragma_update(None, "user_version", FORMAT_VERSION as i64).map_err(sql)?;
         change.commit().map_err(sql)

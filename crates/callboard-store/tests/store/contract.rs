@@ -2,10 +2,14 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use callboard_store::{Database, Identity, NewTask, Queued, Stage, Store, StoredTask};
-use futures_util::future::join_all;
+use callboard_store::{
+    Database, Identity, NewTask, Queued, Result, Row, Stage, Statement, Store, StoreError,
+    StoredTask,
+};
+use futures_util::future::{BoxFuture, join_all};
 
 pub(crate) const HOUR: Duration = Duration::from_secs(3600);
 
@@ -43,6 +47,12 @@ pub(crate) async fn get(store: &Store, id: &str) -> Option<StoredTask> {
     store.tasks(&[id.into()]).await.unwrap().pop()
 }
 
+pub(crate) async fn mail_of(store: &Store) -> Vec<String> {
+    let mut letters = Vec::new();
+    store.collect(|letter| letters.push(letter)).await.unwrap();
+    letters
+}
+
 /// Lets the database's clock move on.
 async fn tick() {
     tokio::time::sleep(Duration::from_millis(5)).await;
@@ -62,6 +72,7 @@ macro_rules! keeps_the_contract {
             expired_tasks_vanish_and_running_ones_do_not
             a_list_pages_through_one_callers_tasks
             mail_arrives_once_and_in_order
+            mail_arrives_once_wherever_a_connection_breaks
             a_broadcast_reaches_the_rest_of_the_deployment
             records_are_added_all_or_none
             the_first_record_stands_and_a_removed_one_stays_removed
@@ -228,11 +239,61 @@ pub(crate) async fn mail_arrives_once_and_in_order(site: Site) {
     for letter in &letters {
         assert!(one.send("other", letter.clone()).await.unwrap());
     }
-    assert!(one.collect().await.unwrap().is_empty());
-    assert_eq!(other.collect().await.unwrap(), letters);
-    assert!(other.collect().await.unwrap().is_empty());
+    assert!(mail_of(&one).await.is_empty());
+    assert_eq!(mail_of(&other).await, letters);
+    assert!(mail_of(&other).await.is_empty());
     other.leave().await.unwrap();
     assert!(!one.send("other", "too late".into()).await.unwrap());
+}
+
+/// A database whose connection breaks once, just before or just after a transaction.
+struct Breaking {
+    database: Arc<dyn Database>,
+    /// Counts down those moments.
+    moments_left: AtomicIsize,
+}
+
+impl Breaking {
+    fn pass_a_moment(&self) -> Result<()> {
+        match self.moments_left.fetch_sub(1, Relaxed) {
+            0 => Err(StoreError::Busy("the connection broke".into())),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Database for Breaking {
+    fn prepare(&self) -> BoxFuture<'_, Result<()>> {
+        self.database.prepare()
+    }
+
+    fn run(&self, statements: Vec<Statement>) -> BoxFuture<'_, Result<Vec<Row>>> {
+        Box::pin(async {
+            self.pass_a_moment()?;
+            let rows = self.database.run(statements).await?;
+            self.pass_a_moment().map(|()| rows)
+        })
+    }
+
+    fn close(&self) -> BoxFuture<'_, ()> {
+        self.database.close()
+    }
+}
+
+pub(crate) async fn mail_arrives_once_wherever_a_connection_breaks(site: Site) {
+    let writer = site.member("writer");
+    site.member("reader").renew(HOUR).await.unwrap();
+    for moment in 0..4 {
+        let database = Arc::new(Breaking { database: site.0(), moments_left: moment.into() });
+        let reader = Site(Box::new(move || database.clone())).member("reader");
+        let mut letters = Vec::new();
+        writer.send("reader", "first".into()).await.unwrap();
+        reader.collect(|letter| letters.push(letter)).await.unwrap_err();
+        writer.send("reader", "second".into()).await.unwrap();
+        letters.extend(mail_of(&reader).await);
+        assert_eq!(letters, ["first", "second"], "broken at moment {moment}");
+        assert!(!writer.have_mail(&["reader".into()]).await.unwrap());
+    }
 }
 
 pub(crate) async fn a_broadcast_reaches_the_rest_of_the_deployment(site: Site) {
@@ -248,11 +309,11 @@ pub(crate) async fn a_broadcast_reaches_the_rest_of_the_deployment(site: Site) {
     reached.sort();
     assert_eq!(reached, ["lapsed", "live"]);
     assert!(sender.have_mail(&reached).await.unwrap());
-    assert_eq!(live.collect().await.unwrap(), letters);
+    assert_eq!(mail_of(&live).await, letters);
     assert!(!sender.have_mail(&reached).await.unwrap(), "no one waits for a lapsed member");
-    assert_eq!(lapsed.collect().await.unwrap(), letters);
+    assert_eq!(mail_of(&lapsed).await, letters);
     for member in [sender, foreign] {
-        assert!(member.collect().await.unwrap().is_empty());
+        assert!(mail_of(&member).await.is_empty());
     }
 }
 

@@ -5,7 +5,7 @@ use futures_util::future::join_all;
 use tokio::time::timeout;
 
 use crate::cluster::{CLUSTER, PASSWORD, PATIENCE, Place, prepare};
-use crate::contract::{HOUR, Site, get, keeps_the_contract, queued};
+use crate::contract::{HOUR, Site, get, keeps_the_contract, mail_of, queued};
 
 async fn new_database() -> Site {
     Place::migrated().await.site()
@@ -96,7 +96,7 @@ async fn mail_rings_and_rings_again_after_a_reconnection() {
         let letter = round.repeat(10_000);
         assert!(site.member("writer").send("reader", letter.clone()).await.unwrap());
         rung().await;
-        assert_eq!(reader.collect().await.unwrap(), [letter]);
+        assert_eq!(mail_of(&reader).await, [letter]);
         assert!(get(&reader, "a").await.is_some());
         place.sql(&format!("SELECT pg_terminate_backend(pid, 60000) {OURS}")).await;
     }
@@ -165,12 +165,11 @@ async fn a_server_that_is_slow_to_let_clients_in_is_reached_in_the_end() {
 async fn a_statement_that_timed_out_on_a_lock_does_not_run_later() {
     let place = Place::migrated().await;
     let (store, holder) = (place.site().member("one"), place.client().await);
-    store.renew(HOUR).await.unwrap();
-    store.send("one", "letter".into()).await.unwrap();
-    holder.batch_execute("BEGIN; SELECT FROM callboard_mail FOR UPDATE").await.unwrap();
-    assert!(matches!(store.collect().await, Err(StoreError::Busy(_))));
+    store.add_record("key", "body".into(), HOUR).await.unwrap();
+    holder.batch_execute("BEGIN; SELECT FROM callboard_records FOR UPDATE").await.unwrap();
+    assert!(matches!(store.remove_record("key").await, Err(StoreError::Busy(_))));
     holder.batch_execute("COMMIT").await.unwrap();
-    assert_eq!(store.collect().await.unwrap(), ["letter"]);
+    assert!(store.update_record("key", None, HOUR).await.unwrap());
 }
 
 #[test]

@@ -167,13 +167,9 @@ impl Runtime {
     }
 
     pub(crate) async fn collect_mail(self: &Arc<Self>) -> Result<(), StoreError> {
-        for letter in self.storage.store()?.collect().await? {
-            // One from a later version, during an upgrade, is passed over.
-            if let Ok(letter) = serde_json::from_str(&letter) {
-                self.read(letter);
-            }
-        }
-        Ok(())
+        // One from a later version, during an upgrade, is passed over.
+        let read = |json: String| _ = serde_json::from_str(&json).map(|letter| self.read(letter));
+        self.storage.store()?.collect(read).await
     }
 
     fn read(self: &Arc<Self>, letter: Letter) -> Option<()> {
