@@ -10,6 +10,7 @@ CREATE TABLE callboard_tasks (
     fence BIGINT NOT NULL, -- counts starts, and is never taken back
     attempts BIGINT NOT NULL, -- the starts that count against max_attempts
     max_attempts BIGINT NOT NULL,
+    is_retry BIGINT NOT NULL, -- 1 if it was last queued because its run was cut off
     created BIGINT NOT NULL,
     updated BIGINT NOT NULL,
     due BIGINT NOT NULL, -- when it may next start

@@ -147,6 +147,8 @@ fn all(rows: Vec<Row>) -> Vec<StoredTask> {
 pub struct Claimed {
     /// The task.
     pub task: StoredTask,
+    /// Whether it was queued by [`Store::retry`].
+    pub is_retry: bool,
     /// How long it had been due.
     pub waited: Duration,
     /// Its input.
@@ -174,9 +176,10 @@ impl Store {
         let insert = with_columns!(
             "INSERT INTO callboard_tasks (
                 id, server, deployment, caller, tool, status, max_attempts, keep, stage, owner,
-                fence, attempts, expires, version, created, updated, due
+                fence, attempts, expires, version, created, updated, due, is_retry
             ) VALUES (
-                $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $11, {now} + $12, 1, {now}, {now}, {now}
+                $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $11, {now} + $12, 1,
+                {now}, {now}, {now}, 0
             ) RETURNING",
             ""
         );
@@ -217,7 +220,7 @@ impl Store {
                 stage = 'running', owner = $4, status = $5, fence = fence + 1,
                 attempts = attempts + 1, version = version + 1, updated = {now}, expires = NULL
             WHERE id IN (SELECT task FROM chosen) RETURNING",
-            ", outcome, updated - due,
+            ", outcome, is_retry, updated - due,
                 (SELECT body FROM callboard_task_parts WHERE task = id AND part = 'input'),
                 (SELECT body FROM callboard_task_parts WHERE task = id AND part = 'checkpoint')"
         );
@@ -225,6 +228,7 @@ impl Store {
         let cells = [deployment.into(), tool.into(), most.into(), member.into(), status.into()];
         let read = |mut row: Row| Claimed {
             task: StoredTask::read(&mut row),
+            is_retry: row.number() > 0,
             waited: Duration::from_millis(row.number()),
             input: row.text(),
             checkpoint: row.optional(),
@@ -261,22 +265,33 @@ impl Store {
         self.write(lease, sql, [status.into(), outcome.into()]).await
     }
 
-    /// Puts a running task back in the queue, due after `delay` and for up to `queue_for`.
-    /// With no delay it is a handover, which costs no attempt.
-    pub async fn requeue(
+    /// Puts a running task back in the queue for up to `queue_for`, to go on with the same attempt.
+    pub async fn hand_over(
         &self,
         lease: &Lease,
         status: String,
-        (delay, queue_for): (Option<Duration>, Duration),
+        queue_for: Duration,
     ) -> Result<Option<StoredTask>> {
         let sql = fenced!(
-            "stage = 'queued', owner = NULL, status = $3, attempts = attempts - $4,
-            due = {now} + $5, expires = {now} + $5 + $6"
+            "stage = 'queued', owner = NULL, status = $3, attempts = attempts - 1, is_retry = 0,
+            due = {now}, expires = {now} + $4"
         );
-        let refund = u64::from(delay.is_none());
-        let cells =
-            [status.into(), refund.into(), delay.unwrap_or_default().into(), queue_for.into()];
-        self.write(lease, sql, cells).await
+        self.write(lease, sql, [status.into(), queue_for.into()]).await
+    }
+
+    /// Queues a running task for its next attempt, due after `delay` and for up to `queue_for`.
+    pub async fn retry(
+        &self,
+        lease: &Lease,
+        status: String,
+        delay: Duration,
+        queue_for: Duration,
+    ) -> Result<Option<StoredTask>> {
+        let sql = fenced!(
+            "stage = 'queued', owner = NULL, status = $3, is_retry = 1,
+            due = {now} + $4, expires = {now} + $4 + $5"
+        );
+        self.write(lease, sql, [status.into(), delay.into(), queue_for.into()]).await
     }
 
     async fn write<const N: usize>(

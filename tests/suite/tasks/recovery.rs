@@ -112,6 +112,21 @@ fn a_graceful_stop_hands_resumable_tasks_over_and_costs_no_attempt() {
 }
 
 #[test]
+fn a_handover_in_a_later_attempt_is_not_another_retry() {
+    let site = Site::new();
+    let mut first = site.workbench();
+    let id = first.start("job", silent());
+    site.wait_for_start(&id, 1);
+    first.process.kill();
+    for (start, retries) in [(2, 1.0), (3, 0.0)] {
+        let server = site.workbench();
+        assert_eq!(site.wait_for_start(&id, start)["run"]["attempt"], 2);
+        assert_eq!(server.process.metrics().value("callboard_task_retries_total", &[]), retries);
+        server.shut_down();
+    }
+}
+
+#[test]
 fn a_graceful_stop_lets_other_tasks_finish_until_the_drain_is_over() {
     let site = Site::new();
     let patient = site.serve(workbench(&["--drain-timeout", "1h"]));

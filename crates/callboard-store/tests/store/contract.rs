@@ -113,7 +113,7 @@ pub(crate) async fn a_finished_task_never_changes(site: Site) {
     let before = get(&store, "a").await;
     assert_eq!(store.finish(&lease, "done".into(), Some("late".into())).await.unwrap(), None);
     assert_eq!(store.set_status(&lease, "working".into()).await.unwrap(), None);
-    assert_eq!(store.requeue(&lease, "again".into(), (None, HOUR)).await.unwrap(), None);
+    assert_eq!(store.hand_over(&lease, "again".into(), HOUR).await.unwrap(), None);
     assert_eq!(store.cancel("a", "twice".into()).await.unwrap(), None);
     assert_eq!(get(&store, "a").await, before);
 }
@@ -163,9 +163,10 @@ pub(crate) async fn an_owner_that_lost_its_lease_cannot_write(site: Site) {
     tick().await;
     assert!(stalled.abandoned().await.unwrap().is_empty(), "no one reaps itself");
     let found = heir.abandoned().await.unwrap().remove(0);
-    heir.requeue(&found.lease(), "again".into(), (Some(Duration::ZERO), HOUR)).await.unwrap();
+    heir.retry(&found.lease(), "again".into(), Duration::ZERO, HOUR).await.unwrap();
     let taken = heir.claim("job", 1, "taken").await.unwrap().remove(0);
     assert_eq!((taken.task.attempts, taken.checkpoint.as_deref()), (2, Some("step 1")));
+    assert!(taken.is_retry);
 
     stalled.renew(HOUR).await.unwrap();
     assert!(!stalled.set_checkpoint(&old, "step 2".into()).await.unwrap());
@@ -181,16 +182,17 @@ pub(crate) async fn a_handover_keeps_the_checkpoint_and_costs_no_attempt(site: S
     for step in ["step 1", "step 2"] {
         assert!(store.set_checkpoint(&first, step.into()).await.unwrap());
     }
-    store.requeue(&first, "handed over".into(), (None, HOUR)).await.unwrap().unwrap();
+    store.hand_over(&first, "handed over".into(), HOUR).await.unwrap().unwrap();
     let again = store.claim("job", 1, "").await.unwrap().remove(0);
     assert_eq!((again.task.attempts, again.checkpoint.as_deref()), (1, Some("step 2")));
+    assert!(!again.is_retry);
     assert!(!store.set_checkpoint(&first, "stale".into()).await.unwrap(), "even for one member");
 }
 
 pub(crate) async fn a_retry_waits_for_its_delay(site: Site) {
     let store = site.member("one");
     let lease = store.create(running("a")).await.unwrap().lease();
-    store.requeue(&lease, "later".into(), (Some(HOUR), HOUR)).await.unwrap().unwrap();
+    store.retry(&lease, "later".into(), HOUR, HOUR).await.unwrap().unwrap();
     assert!(store.claim("job", 1, "").await.unwrap().is_empty());
     assert!(!store.queued().await.unwrap()[0].is_due);
 }

@@ -15,7 +15,7 @@ const FILL: [&str; 3] = [
     "INSERT INTO callboard_tasks
     WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 100000)
     SELECT 'task ' || n, 'server', 'deployment', 'caller ' || (n % 50), 'job',
-        CASE WHEN n > 90000 THEN 'queued' ELSE 'finished' END, 1, NULL, 0, 0, 3, n, n, n, 0,
+        CASE WHEN n > 90000 THEN 'queued' ELSE 'finished' END, 1, NULL, 0, 0, 3, 0, n, n, n, 0,
         CASE WHEN n <= 100 THEN n ELSE 9000000000000 + n END, 'status', NULL
     FROM numbers",
     "INSERT INTO callboard_task_parts SELECT id, 'input', 'input' FROM callboard_tasks",

@@ -261,9 +261,8 @@ impl Attempt {
             tokio::time::sleep(LOOK_EVERY).await;
         }
         let status = Status::saying(State::Working, "Paused while its server restarts").to_json();
-        let timing = (None, runtime.settings.task_ttl);
-        let requeue =
-            async || runtime.storage.store()?.requeue(lease, status.clone(), timing).await;
+        let ttl = runtime.settings.task_ttl;
+        let requeue = async || runtime.storage.store()?.hand_over(lease, status.clone(), ttl).await;
         if let Some(stored) = persistently("a task's handover", requeue).await {
             runtime.tasks.watchers.publish(stored.into());
         }

@@ -136,14 +136,14 @@ impl Scheduler<'_> {
             return self.fail(&task, if most > 1 { gave_up } else { interrupted() }).await;
         }
         let doubling = 1 << attempts.saturating_sub(1).min(16);
-        let timing =
-            (Some((FIRST_BACKOFF * doubling).min(LONGEST_BACKOFF)), self.runtime.settings.task_ttl);
+        let delay = (FIRST_BACKOFF * doubling).min(LONGEST_BACKOFF);
         let message = format!(
             "Interrupted. Attempt {} of {most} waits for a server of the deployment that began it",
             attempts + 1
         );
         let status = Status::saying(State::Working, message).to_json();
-        if let Some(stored) = self.store.requeue(&task.lease(), status, timing).await? {
+        let ttl = self.runtime.settings.task_ttl;
+        if let Some(stored) = self.store.retry(&task.lease(), status, delay, ttl).await? {
             tracing::warn!(tool = task.tool, attempts, "an interrupted task will be resumed");
             self.runtime.tasks.watchers.publish(stored.into());
         }
@@ -222,7 +222,8 @@ impl Scheduler<'_> {
             policy.has_backlog.store(true, SeqCst);
             tasks.wake.notify_one();
         }
-        for (Claimed { task, waited, input, checkpoint }, seats) in claimed.into_iter().zip(seats) {
+        for (claimed, seats) in claimed.into_iter().zip(seats) {
+            let Claimed { task, is_retry, waited, input, checkpoint } = claimed;
             tasks.queue.note_claimed(&task);
             let Ok(brief) = serde_json::from_str(&input) else {
                 let unreadable = RpcError::internal("The task's stored input cannot be read");
@@ -231,7 +232,7 @@ impl Scheduler<'_> {
                     .inspect_err(|_| tasks.note_unsure())?;
                 continue;
             };
-            policy.metrics.retries.increment(u64::from(task.attempts > 1));
+            policy.metrics.retries.increment(is_retry.into());
             tasks.watchers.publish(task.clone().into());
             attempt::start(
                 runtime,
