@@ -199,7 +199,8 @@ impl Store {
             task.queue_for.map_or(Cell::Integer(None), Into::into),
         ];
         let input = task.input.map(|input| {
-            let sql = "INSERT INTO callboard_task_parts VALUES ($1, 'input', $2)";
+            let sql =
+                "INSERT INTO callboard_task_parts (task, part, body) VALUES ($1, 'input', $2)";
             Statement::new(sql, [task.id.into(), input.into()])
         });
         let statements = [Statement::new(insert, cells)].into_iter().chain(input).collect();
@@ -246,8 +247,8 @@ impl Store {
 
     /// Replaces a running task's checkpoint, and says whether the lease held.
     pub async fn set_checkpoint(&self, lease: &Lease, checkpoint: String) -> Result<bool> {
-        let sql =
-            "INSERT INTO callboard_task_parts SELECT id, 'checkpoint', $3 FROM callboard_tasks
+        let sql = "INSERT INTO callboard_task_parts (task, part, body)
+            SELECT id, 'checkpoint', $3 FROM callboard_tasks
             WHERE id = $1 AND fence = $2 AND stage = 'running' {lock}
             ON CONFLICT (task, part) DO UPDATE SET body = excluded.body RETURNING task";
         let cells = [(&lease.task).into(), lease.fence.into(), checkpoint.into()];

@@ -108,7 +108,9 @@ impl Postgres {
         let exists = "SELECT 1 FROM pg_tables
             WHERE tablename = 'callboard_format' AND schemaname = ANY (current_schemas(false))";
         if change.query(exists, &[]).await.map_err(sql)?.is_empty() {
-            let create = "CREATE TABLE callboard_format AS SELECT 0::bigint AS version";
+            // Under logical replication, a table with no key cannot be updated.
+            let create = "CREATE TABLE callboard_format (version BIGINT PRIMARY KEY);
+                INSERT INTO callboard_format VALUES (0)";
             change.batch_execute(create).await.map_err(sql)?;
         }
         let row = change.query_one("SELECT version FROM callboard_format", &[]).await;

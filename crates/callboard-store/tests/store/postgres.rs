@@ -57,6 +57,17 @@ async fn a_newer_format_is_refused_and_left_untouched() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
+async fn a_database_that_publishes_its_changes_can_be_migrated() {
+    let place = Place::empty().await;
+    place.sql("CREATE PUBLICATION everything FOR ALL TABLES").await;
+    prepare(&place.url()).await.unwrap();
+    let keyless = "SELECT tablename FROM pg_publication_tables
+        EXCEPT SELECT conrelid::regclass::text FROM pg_constraint WHERE contype = 'p'";
+    assert_eq!(place.sql(keyless).await, [""; 0]);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
 async fn a_database_that_cannot_hold_all_text_is_refused() {
     let error = refusal(&Place::made_with("TEMPLATE template0 ENCODING LATIN1").await.url()).await;
     assert!(matches!(&error, StoreError::Refused(why) if why.contains("UTF8")), "{error}");
