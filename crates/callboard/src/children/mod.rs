@@ -10,10 +10,36 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::sync::watch;
 
 use crate::{Context, HandlerError};
-pub(crate) use owner::{Ended, start};
+pub(crate) use owner::{Ended, Groups, start};
 
 /// A process from [`Context::spawn`] or
 /// [`ServerHandle::spawn_worker`](crate::ServerHandle::spawn_worker).
+///
+/// Holding it does not keep it alive past its server. At shutdown, once the state has been cleaned
+/// up, its group gets SIGTERM, and SIGKILL after the [`cancel_grace`](crate::Server::cancel_grace).
+///
+/// ```
+/// # #[cfg(unix)]
+/// # callboard::tokio::runtime::Runtime::new()?.block_on(async {
+/// use std::process::Stdio;
+/// use std::time::Duration;
+///
+/// use callboard::prelude::*;
+/// use callboard::tokio::io::AsyncReadExt;
+///
+/// let server = Server::new("patient").cancel_grace(Duration::from_secs(60));
+/// let running = server.start().await?;
+/// let script = "trap 'exit 7' TERM; echo ready; while sleep 1; do :; done";
+/// let mut shell = Command::new("sh");
+/// let mut child = running.handle().spawn_worker(shell.args(["-c", script]).stdout(Stdio::piped()))?;
+/// child.stdout.as_mut().unwrap().read_u8().await?;
+///
+/// running.shutdown().await?;
+/// assert_eq!(child.wait().await?.code(), Some(7));
+/// # Ok::<_, Box<dyn std::error::Error>>(())
+/// # })?;
+/// # Ok::<_, Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct Child {
     /// Its standard input, if that was piped.

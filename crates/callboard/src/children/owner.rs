@@ -8,18 +8,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::process::Command;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
 use super::Child;
 use crate::os;
-use crate::runtime::Runtime;
+use crate::runtime::{Registry, Runtime};
 
 /// No event says that a group has emptied. Looking this often also keeps its id from being
 /// signalled after the system has given it to another.
 const LOOK_EVERY: Duration = Duration::from_millis(20);
 /// After SIGKILL, only a process stuck in the kernel or a zombie of another parent takes longer.
 const DYING_TIME: Duration = Duration::from_millis(400);
+
+/// The groups that have an owner, by id, each with the way to have its owner end it.
+pub(crate) type Groups = Registry<u32, Arc<Notify>>;
 
 pub(crate) fn start(runtime: &Arc<Runtime>, command: &mut Command) -> io::Result<(Child, Owner)> {
     os::in_own_group(command);
@@ -79,6 +82,7 @@ impl Owner {
 
     async fn keep(mut self, ended: impl Future<Output = Ended>) -> Ended {
         let (id, grace) = (self.group.id, self.group.runtime.settings.cancel_grace);
+        let dismissal = self.group.dismissal.clone();
         let mut emptied = pin!(async {
             self.exit.send_replace(self.process.wait().await.ok());
             while os::reap_group(id) {
@@ -90,6 +94,7 @@ impl Owner {
             biased;
             ended = ended => ended,
             () = &mut emptied => return Ended::Exited,
+            () = dismissal.notified() => Ended::Dismissed,
         };
         if ended != Ended::Killed {
             os::terminate_group(id);
@@ -103,18 +108,20 @@ impl Owner {
     }
 }
 
-/// A group's place in the registry, from which shutdown kills whatever is left.
+/// A group's place in the registry, from which shutdown ends whatever is left.
 struct Group {
     runtime: Arc<Runtime>,
     id: u32,
+    dismissal: Arc<Notify>,
     is_empty: bool,
 }
 
 impl Group {
     fn new(runtime: &Arc<Runtime>, id: u32) -> Self {
-        runtime.groups.insert(id, ());
+        let dismissal = Arc::new(Notify::new());
+        runtime.groups.insert(id, dismissal.clone());
         runtime.isolation.note_group(id, true);
-        Self { runtime: runtime.clone(), id, is_empty: false }
+        Self { runtime: runtime.clone(), id, dismissal, is_empty: false }
     }
 }
 
@@ -129,6 +136,11 @@ impl Drop for Group {
 }
 
 impl Runtime {
+    /// Begins to end the groups that are still wanted, such as a Worker whose [`Child`] is held.
+    pub(crate) fn dismiss_groups(&self) {
+        self.groups.iter().for_each(|dismissal| dismissal.notify_one());
+    }
+
     pub(crate) fn kill_groups(&self) {
         self.groups.iter().for_each(|group| os::kill_group(*group.key()));
     }

@@ -62,6 +62,7 @@ impl Running {
         runtime.catalog.workers().iter().for_each(|workers| workers.dismiss());
         // The state goes first, since it may hold Workers.
         self.clean_up().await;
+        runtime.dismiss_groups();
         let children_gone = async {
             while !runtime.groups.is_empty() {
                 sleep(LOOK_EVERY).await;

@@ -80,7 +80,7 @@ pub(crate) struct Runtime {
     pub(crate) listeners: Arc<Listeners>,
     pub(crate) pool: Arc<Pool>,
     /// The process groups that calls and Workers own.
-    pub(crate) groups: Registry<u32, ()>,
+    pub(crate) groups: crate::children::Groups,
     pub(crate) isolation: Isolation,
     /// The calls that did not finish in one poll, by id. The others are never seen waiting.
     pub(crate) waiting: Registry<u64, Arc<Call>>,
