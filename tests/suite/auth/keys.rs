@@ -36,6 +36,16 @@ fn metadata_about_another_issuer_is_not_believed() {
 }
 
 #[test]
+fn keys_on_loopback_are_not_fetched_through_a_proxy() {
+    let (key, proxy) = (Key::ed("key"), Issuer::empty());
+    let issuer = Issuer::with_keys(&[key.jwk()]);
+    let mut command = trusting(&issuer.url, &[]);
+    command.env("HTTP_PROXY", &proxy.url).env_remove("NO_PROXY").env_remove("no_proxy");
+    present(&HttpServer::start(command), &key.sign(&claims_of(&issuer.url, "ada"))).expect(200);
+    assert!(proxy.requests(DISCOVERY).is_empty());
+}
+
+#[test]
 fn a_new_key_at_a_url_is_taken_and_a_withdrawn_one_stops_working() {
     let [old, new] = ["old", "new"].map(Key::ed);
     let issuer = Issuer::with_keys(&[old.jwk()]);

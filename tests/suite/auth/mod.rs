@@ -39,7 +39,7 @@ fn now() -> u64 {
 /// The workbench, with all its handlers for callers, trusting `issuer`.
 fn trusting(issuer: &str, flags: &[&str]) -> Command {
     let mut command = workbench(&["--public-url", PUBLIC_URL, "--auth-issuer", issuer]);
-    command.args(flags).env("WORKBENCH_CALLERS", "1").env("NO_PROXY", "127.0.0.1");
+    command.args(flags).env("WORKBENCH_CALLERS", "1");
     command
 }
 

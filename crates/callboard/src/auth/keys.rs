@@ -1,17 +1,17 @@
 //! An issuer's public keys: from a file, a URL or discovery, and kept up to date.
 
-use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use jsonwebtoken::jwk::Jwk;
 use jsonwebtoken::{AlgorithmFamily, DecodingKey, Header};
 use parking_lot::RwLock;
 use serde_json::Value;
+use tokio::time::Instant;
 
-use super::jwt::{Verified, spellings};
+use super::fetch::{client_for, discover, get};
+use super::jwt::Verified;
 use super::{AuthError, decode, web_address};
-use crate::authoring::error::with_causes;
 use crate::runtime::Registry;
 
 /// How soon a key that the issuer has withdrawn stops working.
@@ -21,7 +21,6 @@ const FETCH_AT_MOST_EVERY: Duration = Duration::from_secs(5);
 /// Keys outlast an outage of their issuer by this long, and then nothing is accepted.
 const TRUSTED_FOR: Duration = Duration::from_secs(60 * 60);
 const ANSWER_WITHIN: Duration = Duration::from_secs(5);
-const LARGEST_DOCUMENT: usize = 1 << 20;
 
 pub(super) struct KeySource {
     place: Place,
@@ -94,9 +93,9 @@ impl KeySource {
         web_address("--auth-issuer", issuer)?;
         let mut current = Err("the issuer's keys have not been fetched yet".into());
         let place = match jwks.map(|jwks| jwks.strip_prefix("file://").unwrap_or(jwks)) {
-            None => Place::Issuer(client()?, protected("--auth-issuer", issuer)?),
+            None => Place::Issuer(client_for("--auth-issuer", issuer)?, issuer.into()),
             Some(url) if url.contains("://") => {
-                Place::Url(client()?, protected("--auth-jwks", url)?)
+                Place::Url(client_for("--auth-jwks", url)?, url.into())
             }
             Some(path) => {
                 let keys = read_file(path, std::fs::read(path)).and_then(KeySet::parse);
@@ -192,66 +191,4 @@ fn is_older(time: Option<Instant>, age: Duration) -> bool {
 fn read_file(path: &str, bytes: std::io::Result<Vec<u8>>) -> Result<Value, String> {
     let text = decode(&bytes.map_err(|error| format!("cannot read {path}: {error}"))?);
     serde_json::from_str(&text).map_err(|error| format!("it is not JSON: {error}"))
-}
-
-/// Whoever could alter the keys on their way could be anyone.
-fn protected(what: &str, url: &str) -> Result<String, String> {
-    let uri = web_address(what, url)?;
-    let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
-    let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-    match uri.scheme_str() == Some("https") || is_local {
-        true => Ok(url.into()),
-        false => Err(format!("{what} must use https, unless it is on loopback")),
-    }
-}
-
-fn client() -> Result<reqwest::Client, String> {
-    let redirects = reqwest::redirect::Policy::custom(|next| {
-        match next.previous().len() < 5 && protected("a redirect", next.url().as_str()).is_ok() {
-            true => next.follow(),
-            false => next.error("too many redirects, or one away from https"),
-        }
-    });
-    reqwest::Client::builder().redirect(redirects).build().map_err(|error| with_causes(&error))
-}
-
-/// Tries the places of RFC 8414 and of OpenID Connect, in the order that MCP gives.
-async fn discover(client: &reqwest::Client, issuer: &str) -> Result<String, String> {
-    let bare = issuer.trim_end_matches('/');
-    let path_start = bare.match_indices('/').nth(2).map_or(bare.len(), |(at, _)| at);
-    let (origin, path) = bare.split_at(path_start);
-    let mut places = vec![
-        format!("{origin}/.well-known/oauth-authorization-server{path}"),
-        format!("{origin}/.well-known/openid-configuration{path}"),
-        format!("{origin}{path}/.well-known/openid-configuration"),
-    ];
-    places.dedup();
-    let mut failures = Vec::new();
-    for place in places {
-        let found = get(client, &place).await.and_then(|metadata| {
-            if !spellings(issuer).iter().any(|name| metadata["issuer"] == **name) {
-                return Err(format!("{place} is about another issuer"));
-            }
-            protected("its jwks_uri", metadata["jwks_uri"].as_str().unwrap_or_default())
-        });
-        match found {
-            Ok(url) => return Ok(url),
-            Err(failure) => failures.push(failure),
-        }
-    }
-    Err(failures.join("; "))
-}
-
-async fn get(client: &reqwest::Client, url: &str) -> Result<Value, String> {
-    let failed = |error: reqwest::Error| with_causes(&error);
-    let response = client.get(url).header("accept", "application/json").send().await;
-    let mut response = response.and_then(reqwest::Response::error_for_status).map_err(failed)?;
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(failed)? {
-        body.extend(chunk);
-        if body.len() > LARGEST_DOCUMENT {
-            return Err(format!("{url} is too large"));
-        }
-    }
-    serde_json::from_str(&decode(&body)).map_err(|error| format!("{url} is not JSON: {error}"))
 }

@@ -4,6 +4,8 @@ mod api_keys;
 pub(crate) mod challenge;
 pub(crate) mod claims;
 #[cfg(feature = "oauth")]
+mod fetch;
+#[cfg(feature = "oauth")]
 mod jwt;
 #[cfg(feature = "oauth")]
 mod keys;
