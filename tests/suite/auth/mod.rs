@@ -1,5 +1,6 @@
 //! Authorization, against an issuer on loopback.
 
+mod ageing;
 mod api_keys;
 mod challenges;
 mod claims;
