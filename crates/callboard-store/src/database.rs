@@ -89,7 +89,7 @@ impl From<Vec<Cell>> for Row {
 }
 
 impl Row {
-    pub(crate) fn optional(&mut self) -> Option<String> {
+    pub(crate) fn optional_text(&mut self) -> Option<String> {
         match self.0.next() {
             Some(Cell::Text(text)) => text,
             _ => None,
@@ -97,7 +97,7 @@ impl Row {
     }
 
     pub(crate) fn text(&mut self) -> String {
-        self.optional().unwrap_or_default()
+        self.optional_text().unwrap_or_default()
     }
 
     pub(crate) fn number(&mut self) -> u64 {

@@ -46,12 +46,11 @@ pub enum StoreError {
 pub type Result<T> = std::result::Result<T, StoreError>;
 
 /// One process's view of a database.
-#[derive(Clone)]
 pub struct Store {
     database: Arc<dyn Database>,
-    who: Arc<Identity>,
+    who: Identity,
     /// The numbers of the letters that have been read and may still be in the database.
-    undeleted_mail: Arc<tokio::sync::Mutex<Vec<String>>>,
+    undeleted_mail: tokio::sync::Mutex<Vec<String>>,
 }
 
 /// Who is using a store.
@@ -68,12 +67,7 @@ pub struct Identity {
 impl Store {
     /// A store that has not yet touched its database.
     pub fn new(database: Arc<dyn Database>, who: Identity) -> Self {
-        Self { database, who: Arc::new(who), undeleted_mail: Arc::default() }
-    }
-
-    /// Who is using it.
-    pub fn identity(&self) -> &Identity {
-        &self.who
+        Self { database, who, undeleted_mail: Default::default() }
     }
 
     /// The database underneath.

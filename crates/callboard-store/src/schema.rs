@@ -6,6 +6,7 @@ use crate::{Result, StoreError};
 pub const FORMAT_VERSION: usize = MIGRATIONS.len();
 
 /// Each takes the format from one version to the next. One that was released is never edited.
+/// A database fills in `{serial}`: a primary key that counts up.
 const MIGRATIONS: [&str; 1] = [include_str!("format-1.sql")];
 
 /// The migrations that a store of this version still needs.

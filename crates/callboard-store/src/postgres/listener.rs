@@ -34,11 +34,15 @@ impl Listener {
     pub(super) async fn rung(&self) {
         self.bell.notified().await;
     }
+
+    pub(super) fn stop(&self) {
+        self.task.abort();
+    }
 }
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        self.task.abort();
+        self.stop();
     }
 }
 

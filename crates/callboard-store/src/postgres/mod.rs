@@ -211,7 +211,10 @@ impl Database for Postgres {
     }
 
     fn close(&self) -> BoxFuture<'_, ()> {
-        async { self.pool.close() }.boxed()
+        Box::pin(async {
+            self.listener.get().inspect(|listener| listener.stop());
+            self.pool.close();
+        })
     }
 }
 

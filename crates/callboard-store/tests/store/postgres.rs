@@ -7,6 +7,9 @@ use tokio::time::timeout;
 use crate::cluster::{CLUSTER, PASSWORD, PATIENCE, Place, prepare};
 use crate::contract::{HOUR, Site, get, keeps_the_contract, mail_of, queued};
 
+const OURS: &str =
+    "FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'callboard'";
+
 async fn new_database() -> Site {
     Place::migrated().await.site()
 }
@@ -93,7 +96,6 @@ async fn a_role_that_may_only_read_and_write_can_use_a_migrated_database() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn mail_rings_and_rings_again_after_a_reconnection() {
-    const OURS: &str = "FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'callboard'";
     let place = Place::migrated().await;
     let site = place.site();
     let reader = site.member("reader");
@@ -111,6 +113,16 @@ async fn mail_rings_and_rings_again_after_a_reconnection() {
         assert!(get(&reader, "a").await.is_some());
         place.sql(&format!("SELECT pg_terminate_backend(pid, 60000) {OURS}")).await;
     }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn closing_ends_the_connection_that_listens_too() {
+    let place = Place::migrated().await;
+    let store = place.site().member("one");
+    timeout(PATIENCE, store.database().wait_for_mail("one")).await.unwrap();
+    store.database().close().await;
+    place.until(&format!("SELECT 1 {OURS} HAVING count(*) = 0")).await;
 }
 
 #[tokio::test]

@@ -1,0 +1,147 @@
+//! Tasks: queued, then running under a fenced lease, then finished for good.
+
+use std::time::Duration;
+
+use crate::{Result, Row, Store};
+pub use queue::{Claimed, NewTask, Queued};
+pub use runs::Lease;
+
+pub(crate) const PURGE: &str = "DELETE FROM callboard_tasks WHERE id IN (
+    SELECT id FROM callboard_tasks WHERE expires < {now} LIMIT $1 {skip_locked}
+) RETURNING id";
+
+/// SQL with the columns of a [`StoredTask`], but for its outcome, between its two parts.
+macro_rules! with_columns {
+    ($before:expr, $after:literal) => {
+        concat!(
+            $before,
+            " id, caller, tool, stage, version, owner, fence, attempts, max_attempts, created,",
+            " updated, keep, status",
+            $after
+        )
+    };
+}
+
+// After the macro, which they use.
+mod queue;
+mod runs;
+
+/// Where a task is in its life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// Waiting for a member to claim it.
+    Queued,
+    /// Owned by a member.
+    Running,
+    /// Over. It never changes again.
+    Finished,
+}
+
+/// A task as it was at one moment.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StoredTask {
+    /// Its id.
+    pub id: String,
+    /// Who asked for it.
+    pub caller: String,
+    /// The tool's name.
+    pub tool: String,
+    /// Where it is in its life.
+    pub stage: Stage,
+    /// Grows with each write.
+    pub version: u64,
+    /// The member that runs it, or ran it last.
+    pub owner: Option<String>,
+    /// How many times it has started.
+    pub fence: u64,
+    /// The starts that count against `max_attempts`.
+    pub attempts: u64,
+    /// How many times it may start.
+    pub max_attempts: u64,
+    /// When it was created.
+    pub created: u64,
+    /// When it was last written.
+    pub updated: u64,
+    /// How long it is kept once finished.
+    pub keep: Duration,
+    /// What clients are shown of it.
+    pub status: String,
+    /// Its result. Only [`Store::tasks`] reads this.
+    pub outcome: Option<String>,
+}
+
+impl StoredTask {
+    /// The lease of its latest run.
+    pub fn lease(&self) -> Lease {
+        Lease { task: self.id.clone(), fence: self.fence }
+    }
+
+    fn read(row: &mut Row) -> Self {
+        Self {
+            id: row.text(),
+            caller: row.text(),
+            tool: row.text(),
+            stage: match &*row.text() {
+                "queued" => Stage::Queued,
+                "running" => Stage::Running,
+                _ => Stage::Finished,
+            },
+            version: row.number(),
+            owner: row.optional_text(),
+            fence: row.number(),
+            attempts: row.number(),
+            max_attempts: row.number(),
+            created: row.number(),
+            updated: row.number(),
+            keep: Duration::from_millis(row.number()),
+            status: row.text(),
+            outcome: row.optional_text(),
+        }
+    }
+}
+
+fn all(rows: Vec<Row>) -> Vec<StoredTask> {
+    rows.into_iter().map(|mut row| StoredTask::read(&mut row)).collect()
+}
+
+impl Store {
+    /// Ends a task with no outcome, whoever runs it. Gives `None` if it had already finished.
+    pub async fn cancel(&self, id: &str, status: String) -> Result<Option<StoredTask>> {
+        let sql = with_columns!(
+            "UPDATE callboard_tasks SET stage = 'finished', status = $3, version = version + 1,
+                updated = {now}, expires = {now} + keep
+            WHERE id = $1 AND server = $2 AND stage <> 'finished' RETURNING",
+            ""
+        );
+        Ok(all(self.run(sql, [id.into(), (&self.who.server).into(), status.into()]).await?).pop())
+    }
+
+    /// Those of these tasks that exist and have not expired, with their outcomes.
+    pub async fn tasks(&self, ids: &[String]) -> Result<Vec<StoredTask>> {
+        let sql = with_columns!(
+            "SELECT",
+            ", outcome FROM callboard_tasks
+            WHERE id IN ({list}) AND server = $2 AND coalesce(expires, {now}) >= {now}"
+        );
+        self.run(sql, [ids.into(), (&self.who.server).into()]).await.map(all)
+    }
+
+    /// A caller's tasks in this deployment, by `created` and `id`, starting after such a pair.
+    pub async fn list(
+        &self,
+        caller: &str,
+        (created, id): (u64, &str),
+        most: usize,
+    ) -> Result<Vec<StoredTask>> {
+        let sql = with_columns!(
+            "SELECT",
+            " FROM callboard_tasks
+            WHERE deployment = $1 AND caller = $2 AND (created, id) > ($3, $4)
+                AND coalesce(expires, {now}) >= {now}
+            ORDER BY created, id LIMIT $5"
+        );
+        let deployment = &self.who.deployment;
+        let cells = [deployment.into(), caller.into(), created.into(), id.into(), most.into()];
+        self.run(sql, cells).await.map(all)
+    }
+}
