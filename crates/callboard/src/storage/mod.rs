@@ -8,12 +8,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant, SystemTime};
 
+use callboard_protocol::RpcError;
 use callboard_store::{Database, Identity, Store, StoreError};
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::ServeError;
 use crate::hosting::settings::Settings;
+use crate::runtime::admission::Refusal;
 use crate::runtime::{Runtime, random_id};
 
 /// With the scheduler's tick and a first backoff, a dead process's tasks move on within 10 s.
@@ -158,6 +160,17 @@ impl Storage {
             let _ = store.leave().await;
         }
         store.database().close().await;
+    }
+}
+
+impl Runtime {
+    /// The cause names a path or a host, so only the log gets it.
+    pub(crate) fn store_failed(&self, cause: &StoreError) -> RpcError {
+        self.storage.complain(cause);
+        self.refuse(match cause {
+            StoreError::Busy(_) => Refusal::StoreBusy,
+            _ => Refusal::StoreFailed,
+        })
     }
 }
 

@@ -84,9 +84,7 @@ pub(super) async fn result_or_handle(
 ) -> Result<ToolResult, HandlerError> {
     let task = waiter.wait(call, call.runtime.settings.handle_after).await?;
     if !task.is_over() {
-        let mut task = Task::clone(&task);
-        call.runtime.tasks.attempt(&task.stored.id).inspect(|attempt| attempt.freshen(&mut task));
-        return Ok(handle(&task));
+        return Ok(handle(&call.runtime.tasks.freshened(task)));
     }
     match task.outcome() {
         Outcome::Result(result) => Ok(result),

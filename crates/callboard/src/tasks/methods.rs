@@ -84,8 +84,7 @@ impl Method {
 }
 
 async fn get(call: &Call, id: &str) -> Result<Output, RpcError> {
-    let mut task = Arc::unwrap_or_clone(call.runtime.find_task(id, call.caller()).await?);
-    call.runtime.tasks.attempt(id).inspect(|attempt| attempt.freshen(&mut task));
+    let task = call.runtime.tasks.freshened(call.runtime.find_task(id, call.caller()).await?);
     Ok(Output::members("complete", |result| task.write_in_full(call.input.revision, result)))
 }
 

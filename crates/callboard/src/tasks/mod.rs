@@ -10,6 +10,7 @@ pub(crate) mod handles;
 pub(crate) mod methods;
 mod push;
 mod queue;
+mod recovery;
 pub(crate) mod scheduler;
 pub(crate) mod submit;
 mod task;
@@ -22,12 +23,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use callboard_protocol::{RpcError, excerpt};
-use callboard_store::StoreError;
+use callboard_store::{Lease, StoreError, StoredTask};
 use serde_json::Value;
 use tokio::sync::Notify;
 
 use crate::replicas::Letter;
-use crate::runtime::admission::{Places, Refusal};
+use crate::runtime::admission::Places;
 use crate::runtime::caller::Caller;
 use crate::runtime::latch::Latch;
 use crate::runtime::{Registry, Runtime};
@@ -99,6 +100,13 @@ impl Tasks {
         self.attempts.get(id)?.clone()
     }
 
+    /// The task with any progress that its run here has not yet saved.
+    fn freshened(&self, task: Arc<Task>) -> Task {
+        let mut task = Arc::unwrap_or_clone(task);
+        self.attempt(&task.stored.id).inspect(|attempt| attempt.freshen(&mut task));
+        task
+    }
+
     fn note_unsure(&self) {
         self.is_unsure.store(true, Ordering::Relaxed);
     }
@@ -127,6 +135,21 @@ impl Runtime {
         Ok(Some(self.note_finished(stored.into())))
     }
 
+    /// Gives false if the lease was void.
+    async fn finish_task(
+        &self,
+        lease: &Lease,
+        status: &Status,
+        outcome: Option<&str>,
+    ) -> Result<bool, StoreError> {
+        let outcome = || outcome.map(String::from);
+        let finished = self.storage.store()?.finish(lease, status.to_json(), outcome()).await?;
+        let Some(stored) = finished else { return Ok(false) };
+        let stored = StoredTask { outcome: outcome(), ..stored };
+        self.note_finished(Task { stored, status: status.clone() });
+        Ok(true)
+    }
+
     async fn answer_task(&self, task: &Task, answers: Answers) -> Result<(), RpcError> {
         let Some(owner) = task.stored.owner.as_deref().filter(|_| !answers.is_empty()) else {
             return Ok(());
@@ -153,14 +176,5 @@ impl Runtime {
             }
         }
         self.tasks.watchers.publish(task)
-    }
-
-    /// The cause names a path or a host, so only the log gets it.
-    pub(crate) fn store_failed(&self, cause: &StoreError) -> RpcError {
-        self.storage.complain(cause);
-        self.refuse(match cause {
-            StoreError::Busy(_) => Refusal::StoreBusy,
-            _ => Refusal::StoreFailed,
-        })
     }
 }

@@ -140,7 +140,7 @@ async fn commit(call: &Arc<Call>, form: Form) -> Result<Submitted, RpcError> {
         return Err(runtime.refuse(Refusal::CallerFull));
     }
     let brief = call.brief(call.input.arguments());
-    let seats = Seats::free(runtime, policy).filter(|_| may_start_now(runtime, policy));
+    let seats = Seats::try_take(runtime, policy).filter(|_| may_start_now(runtime, policy));
     let ttl = runtime.settings.task_ttl;
     let status = match seats {
         Some(_) => Status::default(),

@@ -62,6 +62,12 @@ impl Status {
 }
 
 impl Outcome {
+    pub(super) fn interrupted() -> Self {
+        let message = "The task was interrupted because its server stopped. It was not run again, \
+                       and may have done part of its work.";
+        Self::Error(RpcError::new(RpcError::INTERRUPTED, message))
+    }
+
     /// The final status that goes with it, and itself as it is stored.
     pub(super) fn into_stored(self) -> (Status, Option<String>) {
         let status = match &self {
