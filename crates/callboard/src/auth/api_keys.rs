@@ -1,7 +1,6 @@
 //! Static keys from a file, each on a line with its subject and any scopes.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::RwLock;
@@ -18,20 +17,19 @@ const SHORTEST_KEY: usize = 16;
 type Keys = HashMap<[u8; 32], Arc<Claims>>;
 
 pub(super) struct ApiKeys {
-    path: PathBuf,
+    path: String,
     /// While the file is missing or wrong, no key works.
     keys: RwLock<Result<Keys, String>>,
 }
 
 impl ApiKeys {
     pub(super) fn open(path: &str, hierarchy: &Hierarchy) -> Result<Self, String> {
-        let file = Self { path: path.into(), keys: RwLock::new(Ok(Keys::new())) };
-        *file.keys.write() = Ok(file.parse(std::fs::read(path), hierarchy)?);
-        Ok(file)
+        let keys = Self::parse(path, std::fs::read(path), hierarchy)?;
+        Ok(Self { path: path.into(), keys: RwLock::new(Ok(keys)) })
     }
 
     pub(super) async fn refresh(&self, hierarchy: &Hierarchy) {
-        let keys = self.parse(tokio::fs::read(&self.path).await, hierarchy);
+        let keys = Self::parse(&self.path, tokio::fs::read(&self.path).await, hierarchy);
         if let Err(cause) = &keys
             && self.keys.read().as_ref().err() != Some(cause)
         {
@@ -51,8 +49,11 @@ impl ApiKeys {
     }
 
     /// No error quotes the file, since any word in it may be a key.
-    fn parse(&self, file: std::io::Result<Vec<u8>>, hierarchy: &Hierarchy) -> Result<Keys, String> {
-        let path = self.path.display();
+    fn parse(
+        path: &str,
+        file: std::io::Result<Vec<u8>>,
+        hierarchy: &Hierarchy,
+    ) -> Result<Keys, String> {
         let text =
             decode(&file.map_err(|error| format!("cannot read --api-keys {path}: {error}"))?);
         let mut keys = Keys::new();

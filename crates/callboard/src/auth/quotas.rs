@@ -16,7 +16,7 @@ pub(crate) struct Quotas(Registry<String, Quota>);
 pub(crate) struct Quota {
     calls: Places,
     sessions: Places,
-    /// Those that run here. The queue counts the rest.
+    /// Each task that runs here holds a clone. The queue counts the rest.
     pub(crate) tasks: Arc<()>,
     rate: Option<Limiter>,
     /// Counts sweeps since it was last used.

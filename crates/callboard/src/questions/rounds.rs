@@ -66,7 +66,7 @@ pub(crate) enum Round {
     /// A call to start, which now holds the answers.
     Start,
     Resume(Resumption),
-    /// The call is parked on this replica.
+    /// The call is parked on the replica with this name.
     Elsewhere(String),
 }
 
@@ -83,8 +83,7 @@ impl Call {
             return Ok(Round::Start);
         }
         let json = params.input_responses.map_or("{}", |answers| answers.get());
-        let answers: JsonObject = serde_json::from_str(json)
-            .map_err(|_| RpcError::invalid_params("`params.inputResponses` must be an object"))?;
+        let answers = parse_responses(json)?;
         let state = params.request_state.map(|state| {
             let sealed = state.text().unwrap_or_default();
             self.runtime.seal().open(&sealed, &self.binding())
@@ -228,9 +227,9 @@ impl Resumption {
         // A malformed answer leaves the call parked, for the client to try again.
         let is_malformed = |key: &&String| self.answers.get(*key).is_some_and(|it| !it.is_object());
         if let Some(key) = asking.waiting.iter().map(|waiting| &waiting.key).find(is_malformed) {
-            let message = format!("`inputResponses.{}` must be an object", excerpt(key));
+            let error = malformed_response(key);
             drop(guard);
-            return reply.error(&RpcError::invalid_params(message));
+            return reply.error(&error);
         }
         for waiting in std::mem::take(&mut asking.waiting) {
             match self.answers.shift_remove(&waiting.key) {
@@ -243,6 +242,16 @@ impl Resumption {
         drop(guard);
         self.call.attention.notify_one();
     }
+}
+
+/// Reads `params.inputResponses`.
+pub(crate) fn parse_responses(json: &str) -> Result<JsonObject, RpcError> {
+    serde_json::from_str(json)
+        .map_err(|_| RpcError::invalid_params("`params.inputResponses` must be an object"))
+}
+
+pub(crate) fn malformed_response(key: &str) -> RpcError {
+    RpcError::invalid_params(format!("`inputResponses.{}` must be an object", excerpt(key)))
 }
 
 pub(crate) fn parked_call_is_gone() -> RpcError {

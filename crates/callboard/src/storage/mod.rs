@@ -1,22 +1,22 @@
 //! The server's store: opening it, and this process's lease in it.
 
 mod deployment;
+mod location;
 pub(crate) mod sessions;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant, SystemTime};
 
 use callboard_protocol::RpcError;
-use callboard_store::{Database, Identity, Store, StoreError};
+use callboard_store::{Identity, Store, StoreError};
 use parking_lot::Mutex;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::ServeError;
 use crate::hosting::settings::Settings;
 use crate::runtime::admission::Refusal;
 use crate::runtime::{Runtime, random_id};
+use location::Location;
 
 /// With the scheduler's tick and a first backoff, a dead process's tasks move on within 10 s.
 pub(crate) const LEASE: Duration = Duration::from_secs(5);
@@ -26,36 +26,10 @@ const LONGEST_RETRY: Duration = Duration::from_secs(1);
 const PURGE_EVERY: Duration = Duration::from_secs(5);
 const COMPLAIN_EVERY: Duration = Duration::from_secs(10);
 
-/// Where a store is.
-enum Location {
-    Memory,
-    File(PathBuf),
-    Postgres(String),
-}
-
-impl std::str::FromStr for Location {
-    type Err = String;
-
-    fn from_str(url: &str) -> Result<Self, String> {
-        let (scheme, rest) = url.split_once(':').unwrap_or((url, ""));
-        let rest = rest.strip_prefix("//").unwrap_or(rest);
-        match (&*scheme.to_lowercase(), rest) {
-            ("memory", "") | ("sqlite", ":memory:") => Ok(Self::Memory),
-            ("sqlite", path) if !path.is_empty() => {
-                // A host passes flags with no shell to expand them.
-                let in_home = path.strip_prefix("~/").zip(std::env::home_dir());
-                let path = in_home.map_or(path.into(), |(rest, home)| home.join(rest));
-                std::path::absolute(path).map(Self::File).map_err(|error| error.to_string())
-            }
-            ("postgres" | "postgresql", _) => Ok(Self::Postgres(format!("postgres://{rest}"))),
-            _ => Err("--store must be sqlite://PATH, postgres://… or memory".into()),
-        }
-    }
-}
-
 pub(crate) struct Storage {
     /// An error if there is nowhere to store anything.
     store: Result<Store, StoreError>,
+    /// Whether `--store` named it.
     is_configured: bool,
     is_shared: bool,
     /// Whether what is stored outlives the process.
@@ -65,8 +39,14 @@ pub(crate) struct Storage {
     member: String,
     /// By the wall clock, since the lease runs out while a laptop sleeps.
     renewed: Mutex<SystemTime>,
-    /// When a failure was last logged, and when there last was one.
-    complained: Mutex<Option<(Instant, Instant)>>,
+    trouble: Mutex<Option<Trouble>>,
+}
+
+/// When the store last failed, and when that was last logged.
+#[derive(Clone, Copy)]
+struct Trouble {
+    failed: Instant,
+    logged: Instant,
 }
 
 impl Storage {
@@ -83,8 +63,8 @@ impl Storage {
             member: member.clone(),
         };
         let is_configured = location.is_some();
-        let store = (location.map_or_else(|| default_location(server), Ok))
-            .and_then(connect)
+        let store = (location.map_or_else(|| Location::default_for(server), Ok))
+            .and_then(Location::connect)
             .map(|database| Store::new(database, who));
         Ok(Self {
             is_durable: is_durable && store.is_ok(),
@@ -94,7 +74,7 @@ impl Storage {
             has_sessions: false.into(),
             member,
             renewed: SystemTime::UNIX_EPOCH.into(),
-            complained: Mutex::default(),
+            trouble: Mutex::default(),
         })
     }
 
@@ -130,10 +110,9 @@ impl Storage {
 
     /// Logs a failure, but not each of a flood.
     pub(crate) fn complain(&self, cause: &dyn std::fmt::Display) {
-        let (now, mut times) = (Instant::now(), self.complained.lock());
-        let logged =
-            times.map(|(logged, _)| logged).filter(|logged| logged.elapsed() < COMPLAIN_EVERY);
-        *times = Some((logged.unwrap_or(now), now));
+        let (now, mut trouble) = (Instant::now(), self.trouble.lock());
+        let logged = trouble.map(|it| it.logged).filter(|at| at.elapsed() < COMPLAIN_EVERY);
+        *trouble = Some(Trouble { failed: now, logged: logged.unwrap_or(now) });
         if logged.is_none() {
             tracing::error!(%cause, "the store is unavailable");
         }
@@ -141,7 +120,7 @@ impl Storage {
 
     /// Whether nothing has failed lately.
     pub(crate) fn is_up(&self) -> bool {
-        self.complained.lock().is_none_or(|(_, failed)| failed.elapsed() > LEASE)
+        self.trouble.lock().is_none_or(|it| it.failed.elapsed() > LEASE)
     }
 
     /// Whether replicas on other machines act as one server through it.
@@ -204,38 +183,4 @@ where
         tokio::time::sleep(pause).await;
         pause = (pause * 2).min(LONGEST_RETRY);
     }
-}
-
-fn default_location(server: &str) -> Result<Location, StoreError> {
-    const UNSAFE_IN_A_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
-    /// Servers whose names begin alike may share a file, in which they still keep apart.
-    const LONGEST_NAME: usize = 120;
-    let folder = dirs::state_dir()
-        .or_else(dirs::data_local_dir)
-        .ok_or_else(|| StoreError::Failed("this user has no state folder: pass --store".into()))?;
-    let mut name = utf8_percent_encode(server, UNSAFE_IN_A_NAME).to_string();
-    name.truncate(LONGEST_NAME);
-    Ok(Location::File(folder.join("callboard").join(name + ".sqlite3")))
-}
-
-fn connect(location: Location) -> Result<Arc<dyn Database>, StoreError> {
-    match location {
-        #[cfg(feature = "sqlite")]
-        Location::Memory => Ok(Arc::new(callboard_store::Sqlite::memory())),
-        #[cfg(feature = "sqlite")]
-        Location::File(path) => Ok(Arc::new(callboard_store::Sqlite::file(path))),
-        #[cfg(feature = "postgres")]
-        Location::Postgres(url) => Ok(Arc::new(callboard_store::Postgres::new(&url)?)),
-        #[cfg(not(feature = "postgres"))]
-        Location::Postgres(_url) => Err(missing("postgres")),
-        #[cfg(not(feature = "sqlite"))]
-        Location::Memory => Err(missing("sqlite")),
-        #[cfg(not(feature = "sqlite"))]
-        Location::File(_path) => Err(missing("sqlite")),
-    }
-}
-
-#[cfg(not(all(feature = "sqlite", feature = "postgres")))]
-fn missing(feature: &str) -> StoreError {
-    StoreError::Failed(format!("this server was built without callboard's `{feature}` feature"))
 }

@@ -75,11 +75,8 @@ impl Runtime {
         storage.has_sessions.store(true, Relaxed);
         // Its first use renews it, so a flood of handshakes leaves little behind.
         let keep = HANDSHAKE_TIMEOUT.min(self.settings.session_idle);
-        match async {
-            storage.store()?.add_records(vec![(name_of(session.id), record)], keep).await
-        }
-        .await
-        {
+        let records = vec![(name_of(session.id), record)];
+        match async { storage.store()?.add_records(records, keep).await }.await {
             Ok(()) => {
                 session.mark_stored();
                 durable.set(1);
@@ -161,7 +158,8 @@ impl Runtime {
 
     /// Takes a change that was made elsewhere. Writing it again mends any two that crossed.
     pub(crate) fn adopt_change(self: &Arc<Self>, session: Arc<Session>, change: Change) {
-        let (runtime, _) = (self.clone(), session.apply(self, change));
+        let _ = session.apply(self, change);
+        let runtime = self.clone();
         tokio::spawn(async move { runtime.write_session(&session, true).await });
     }
 

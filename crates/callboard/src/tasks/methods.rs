@@ -13,6 +13,7 @@ use super::submit::are_declared;
 use super::task::{Outcome, Task};
 use super::wait::Waiter;
 use crate::HandlerError;
+use crate::questions::rounds::{malformed_response, parse_responses};
 use crate::runtime::admission::Refusal;
 use crate::runtime::call::Call;
 use crate::runtime::caller::Caller;
@@ -48,24 +49,24 @@ impl Method {
             "tasks/cancel" if has_tasks => id().map(Self::Cancel),
             "tasks/update" if revision.is_modern() => {
                 let (id, json) = (id()?, request.params.input_responses.map_or("", |it| it.get()));
-                let wrong =
-                    |_| RpcError::invalid_params("`params.inputResponses` must be an object");
-                Ok(Self::Update(id, serde_json::from_str(json).map_err(wrong)?))
+                Ok(Self::Update(id, parse_responses(json)?))
             }
             "tasks/result" if is_core => id().map(Self::Result),
             "tasks/list" if is_core && caller.may_list() => {
                 let cursor = request.params.cursor.map(|it| required_text("cursor", Some(it)));
-                let Some(cursor) = cursor.transpose()?.filter(|it| !it.is_empty()) else {
-                    return Ok(Self::List(0, String::new()));
-                };
-                (cursor
-                    .split_once('-')
-                    .filter(|(_, id)| id.bytes().all(|it| it.is_ascii_hexdigit())))
-                .and_then(|(created, id)| Some(Self::List(created.parse().ok()?, id.into())))
-                .ok_or_else(RpcError::invalid_cursor)
+                match cursor.transpose()?.filter(|it| !it.is_empty()) {
+                    Some(cursor) => Self::list_after(&cursor).ok_or_else(RpcError::invalid_cursor),
+                    None => Ok(Self::List(0, String::new())),
+                }
             }
             other => Err(RpcError::method_not_found(other)),
         }
+    }
+
+    fn list_after(cursor: &str) -> Option<Self> {
+        let (created, id) = cursor.split_once('-')?;
+        let is_an_id = id.bytes().all(|it| it.is_ascii_hexdigit());
+        is_an_id.then_some(Self::List(created.parse().ok()?, id.into()))
     }
 
     pub(crate) async fn perform(&self, call: &Arc<Call>) -> Ending {
@@ -91,11 +92,8 @@ async fn get(call: &Call, id: &str) -> Result<Output, RpcError> {
 async fn cancel(call: &Call, id: &str) -> Result<Output, RpcError> {
     let (runtime, revision) = (&call.runtime, call.input.revision);
     let task = runtime.find_task(id, call.caller()).await?;
-    match runtime
-        .cancel_task(&task.stored.id)
-        .await
-        .map_err(|cause| runtime.store_failed(&cause))?
-    {
+    let cancelled = runtime.cancel_task(&task.stored.id).await;
+    match cancelled.map_err(|cause| runtime.store_failed(&cause))? {
         _ if revision.is_modern() => Ok(Output::members("complete", |_| {})),
         Some(task) => Ok(Output::members("complete", |result| task.write(revision, result))),
         None => {
@@ -110,9 +108,7 @@ async fn update(call: &Call, id: &str, given: &JsonObject) -> Result<Output, Rpc
     // Whatever is under a key that is stale or unknown is passed over unread.
     for (key, answer) in given.iter().filter(|(key, _)| task.status.questions.contains_key(*key)) {
         if !answer.is_object() {
-            return Err(RpcError::invalid_params(format!(
-                "`inputResponses.{key}` must be an object"
-            )));
+            return Err(malformed_response(key));
         }
         answers.insert(key.clone(), Ok(answer.clone()));
     }

@@ -84,7 +84,6 @@ impl Waiter {
             // Looked at first, since a run says how it ended before it leaves.
             let runs_here = runtime.tasks.attempts.contains_key(&self.latest.borrow().stored.id);
             let task = self.latest.borrow_and_update().clone();
-
             let is_here = runs_here && task.stored.owner.is_some();
             if task.is_over() || must_leave && !is_here {
                 return Ok(task);
