@@ -7,6 +7,7 @@ mod site;
 
 mod core_form;
 mod extension;
+mod format;
 mod handles;
 #[cfg(unix)]
 mod kills;
