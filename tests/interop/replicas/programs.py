@@ -4,6 +4,7 @@ import itertools
 import os
 import random
 import re
+import signal
 import socket
 import subprocess
 from contextlib import contextmanager, suppress
@@ -112,6 +113,14 @@ class Replica(Server):
 
     def logged(self):
         return self._log_path.read_text()
+
+    @contextmanager
+    def stalled(self):
+        self._process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._process.send_signal(signal.SIGCONT)
 
     def kill(self):
         self._process.kill()

@@ -152,15 +152,18 @@ def test_a_stream_is_resumed_elsewhere(pair):
     assert (response["id"], response["result"]["content"][0]["text"]) == (call["id"], "resumed")
 
 
+def stream_moved(client, source, target):
+    """Opens the session's stream at one replica, and resumes it at another."""
+    with HTTP.stream("GET", source.url, headers=client.link.headers) as first:
+        last = next(line[3:].strip() for line in first.iter_lines() if line.startswith("id:"))
+    return HTTP.stream("GET", target.url, headers=client.link.headers | {"Last-Event-ID": last})
+
+
 def test_a_slow_reader_of_a_stream_from_elsewhere_is_not_buffered_for_without_limit(pair):
     one, other = pair("everything", "--client-timeout", "1h")
     client = Roaming(one, LEGACY)
     client.request("resources/subscribe", uri=LONG_URI)
-    with HTTP.stream("GET", one.url, headers=client.link.headers) as first:
-        last = next(line[3:].strip() for line in first.iter_lines() if line.startswith("id:"))
-
-    headers = client.link.headers | {"Last-Event-ID": last}
-    with HTTP.stream("GET", other.url, headers=headers) as resumed:
+    with stream_moved(client, one, other) as resumed:
         # 24 MB, of which sockets hold about 5, in bursts too small to be merged for a quick reader.
         bursts, times = 400, 5
         for _ in range(bursts):
@@ -169,6 +172,23 @@ def test_a_slow_reader_of_a_stream_from_elsewhere_is_not_buffered_for_without_li
         lines = itertools.takewhile(lambda it: "list_changed" not in it, resumed.iter_lines())
         assert 0 < sum(UPDATED in line for line in lines) < bursts * times / 2
         assert not resumed.is_closed, "the stream ended before its last notification"
+
+
+def test_a_stream_from_elsewhere_ends_if_its_replica_was_taken_for_dead(pair, database):
+    one, other = pair("everything")
+    client = Roaming(one, LEGACY)
+    with stream_moved(client, one, other) as resumed:
+        with other.stalled():
+            now = "extract(epoch FROM now()) * 1e3"
+            lapsed = f"SELECT 1 FROM callboard_members WHERE lease_ends < {now}"
+            wait_for(lambda: database.sql(lapsed), "the lease to run out")
+            client.call("test_trigger_tool_change")
+            ends = """SELECT 1 FROM callboard_mail WHERE body LIKE '%"End"%'"""
+            wait_for(lambda: database.sql(ends), "the holder to give up")
+        assert b"list_changed" not in resumed.read()
+    # Nothing is lost, since the holder has kept it.
+    with HTTP.stream("GET", other.url, headers=resumed.request.headers) as again:
+        assert any("list_changed" in line for line in again.iter_lines())
 
 
 def test_kept_output_is_read_elsewhere(pair):
