@@ -108,7 +108,9 @@ impl Postgres {
         let exists = "SELECT 1 FROM pg_tables
             WHERE tablename = 'callboard_format' AND schemaname = ANY (current_schemas(false))";
         if change.query(exists, &[]).await.map_err(sql)?.is_empty() {
-            let create = "CREATE TABLE callboard_format AS SELECT 0::bigint AS version";
+            // Under logical replication, a table with no key cannot be updated.
+            let create = "CREATE TABLE callboard_format (version BIGINT PRIMARY KEY);
+                INSERT INTO callboard_format VALUES (0)";
             change.batch_execute(create).await.map_err(sql)?;
         }
         let row = change.query_one("SELECT version FROM callboard_format", &[]).await;
@@ -209,7 +211,10 @@ impl Database for Postgres {
     }
 
     fn close(&self) -> BoxFuture<'_, ()> {
-        async { self.pool.close() }.boxed()
+        Box::pin(async {
+            self.listener.get().inspect(|listener| listener.stop());
+            self.pool.close();
+        })
     }
 }
 
@@ -222,7 +227,7 @@ fn is_from_the_network(error: &tokio_postgres::Error) -> bool {
 
 fn translate(sql: &str) -> Arc<str> {
     sql.replace("{now}", "(extract(epoch FROM statement_timestamp()) * 1000)::bigint")
-        .replace("{list}", "SELECT json_array_elements_text($1::json)")
+        .replace("{list}", "SELECT value FROM json_array_elements_text($1::json)")
         .replace("{lock}", "FOR UPDATE")
         .replace("{skip_locked}", "FOR UPDATE SKIP LOCKED")
         .replace("{share_lock}", "FOR KEY SHARE")

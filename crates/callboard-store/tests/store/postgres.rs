@@ -5,7 +5,10 @@ use futures_util::future::join_all;
 use tokio::time::timeout;
 
 use crate::cluster::{CLUSTER, PASSWORD, PATIENCE, Place, prepare};
-use crate::contract::{HOUR, Site, get, keeps_the_contract, queued};
+use crate::contract::{HOUR, Site, get, keeps_the_contract, mail_of, queued};
+
+const OURS: &str =
+    "FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'callboard'";
 
 async fn new_database() -> Site {
     Place::migrated().await.site()
@@ -57,6 +60,17 @@ async fn a_newer_format_is_refused_and_left_untouched() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
+async fn a_database_that_publishes_its_changes_can_be_migrated() {
+    let place = Place::empty().await;
+    place.sql("CREATE PUBLICATION everything FOR ALL TABLES").await;
+    prepare(&place.url()).await.unwrap();
+    let keyless = "SELECT tablename FROM pg_publication_tables
+        EXCEPT SELECT conrelid::regclass::text FROM pg_constraint WHERE contype = 'p'";
+    assert_eq!(place.sql(keyless).await, [""; 0]);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
 async fn a_database_that_cannot_hold_all_text_is_refused() {
     let error = refusal(&Place::made_with("TEMPLATE template0 ENCODING LATIN1").await.url()).await;
     assert!(matches!(&error, StoreError::Refused(why) if why.contains("UTF8")), "{error}");
@@ -82,7 +96,6 @@ async fn a_role_that_may_only_read_and_write_can_use_a_migrated_database() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn mail_rings_and_rings_again_after_a_reconnection() {
-    const OURS: &str = "FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'callboard'";
     let place = Place::migrated().await;
     let site = place.site();
     let reader = site.member("reader");
@@ -96,10 +109,20 @@ async fn mail_rings_and_rings_again_after_a_reconnection() {
         let letter = round.repeat(10_000);
         assert!(site.member("writer").send("reader", letter.clone()).await.unwrap());
         rung().await;
-        assert_eq!(reader.collect().await.unwrap(), [letter]);
+        assert_eq!(mail_of(&reader).await, [letter]);
         assert!(get(&reader, "a").await.is_some());
         place.sql(&format!("SELECT pg_terminate_backend(pid, 60000) {OURS}")).await;
     }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn closing_ends_the_connection_that_listens_too() {
+    let place = Place::migrated().await;
+    let store = place.site().member("one");
+    timeout(PATIENCE, store.database().wait_for_mail("one")).await.unwrap();
+    store.database().close().await;
+    place.until(&format!("SELECT 1 {OURS} HAVING count(*) = 0")).await;
 }
 
 #[tokio::test]
@@ -165,12 +188,11 @@ async fn a_server_that_is_slow_to_let_clients_in_is_reached_in_the_end() {
 async fn a_statement_that_timed_out_on_a_lock_does_not_run_later() {
     let place = Place::migrated().await;
     let (store, holder) = (place.site().member("one"), place.client().await);
-    store.renew(HOUR).await.unwrap();
-    store.send("one", "letter".into()).await.unwrap();
-    holder.batch_execute("BEGIN; SELECT FROM callboard_mail FOR UPDATE").await.unwrap();
-    assert!(matches!(store.collect().await, Err(StoreError::Busy(_))));
+    store.add_record("key", "body".into(), HOUR).await.unwrap();
+    holder.batch_execute("BEGIN; SELECT FROM callboard_records FOR UPDATE").await.unwrap();
+    assert!(matches!(store.remove_record("key").await, Err(StoreError::Busy(_))));
     holder.batch_execute("COMMIT").await.unwrap();
-    assert_eq!(store.collect().await.unwrap(), ["letter"]);
+    assert!(store.update_record("key", None, HOUR).await.unwrap());
 }
 
 #[test]

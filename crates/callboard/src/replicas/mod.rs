@@ -31,6 +31,8 @@ use tunnel::{Passage, Tunnels};
 
 /// How late mail can be when its notice was lost. The lease is renewed at the same pace.
 const LOOK_EVERY: Duration = Duration::from_millis(500);
+/// Time for a live member to renew its lease once the store is back.
+const RENEWED_WITHIN: Duration = Duration::from_secs(2);
 /// During an outage, later announcements are dropped.
 const MOST_UNSENT: usize = 10_000;
 const SENT_AT_ONCE: usize = 100;
@@ -147,18 +149,27 @@ impl Runtime {
     }
 
     /// Gives false if the member is gone.
-    pub(crate) async fn mail(&self, member: &str, letter: &Letter) -> Result<bool, StoreError> {
+    async fn mail(&self, member: &str, letter: &Letter) -> Result<bool, StoreError> {
         self.storage.store()?.send(member, letter.to_json()).await
     }
 
-    pub(crate) async fn collect_mail(self: &Arc<Self>) -> Result<(), StoreError> {
-        for letter in self.storage.store()?.collect().await? {
-            // One from a later version, during an upgrade, is passed over.
-            if let Ok(letter) = serde_json::from_str(&letter) {
-                self.read(letter);
-            }
+    /// Tries again if the member seems gone, since after an outage every lease has run out.
+    pub(crate) async fn mail_patiently(
+        &self,
+        member: &str,
+        letter: &Letter,
+    ) -> Result<bool, StoreError> {
+        if self.mail(member, letter).await? {
+            return Ok(true);
         }
-        Ok(())
+        sleep(RENEWED_WITHIN).await;
+        self.mail(member, letter).await
+    }
+
+    pub(crate) async fn collect_mail(self: &Arc<Self>) -> Result<(), StoreError> {
+        // One from a later version, during an upgrade, is passed over.
+        let read = |json: String| _ = serde_json::from_str(&json).map(|letter| self.read(letter));
+        self.storage.store()?.collect(read).await
     }
 
     fn read(self: &Arc<Self>, letter: Letter) -> Option<()> {
@@ -181,7 +192,7 @@ impl Runtime {
             Letter::SessionEnded(session) => {
                 self.end_session(&*self.sessions.get(session)?, Stop::SessionEnded)
             }
-            Letter::Tunnel(id, passage) => tunnel::take(self, id, passage),
+            Letter::Tunnel(id, passage) => tunnel::receive(self, id, passage),
         }
         Some(())
     }
