@@ -23,7 +23,7 @@ pub enum Role {
     Peer,
     /// The official Python SDK, shown for scale.
     Python,
-    /// Sends a fixed reply to `convert`, to show what HTTP alone costs.
+    /// Sends a fixed reply to `convert`, to show what the transport alone costs.
     Floor,
 }
 

@@ -90,11 +90,14 @@ pub const ALL: &[Workload] = &[
         "A small call over stdio, 64 in flight",
         &[Case { transport: Transport::Stdio { in_flight: 64 }, ..SMALL }],
     ),
-    race(
-        "stdio-serial",
-        "A small call over stdio, one at a time",
-        &[Case { transport: Transport::Stdio { in_flight: 1 }, ..SMALL }],
-    ),
+    Workload {
+        roles: EVERY_SERVER,
+        ..race(
+            "stdio-serial",
+            "A small call over stdio, one at a time",
+            &[Case { transport: Transport::Stdio { in_flight: 1 }, ..SMALL }],
+        )
+    },
     Workload {
         name: "steady",
         title: "A small call at a fixed 10,000 a second",

@@ -1,4 +1,6 @@
-//! The least that an HTTP server on hyper can cost: it reads the request and sends fixed bytes.
+//! The least that a server on hyper or on pipes can cost: it reads a request and sends fixed bytes.
+
+use std::io::{self, BufRead, Write};
 
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Bytes, Incoming};
@@ -20,9 +22,19 @@ async fn reply(request: Request<Incoming>) -> hyper::Result<Response<Full<Bytes>
     Ok(response)
 }
 
+/// Blocks, with no event loop.
+fn reply_to_lines() -> Exit {
+    let (mut output, reply) = (io::stdout().lock(), format!("{REPLY}\n"));
+    for line in io::stdin().lock().split(b'\n') {
+        line?;
+        output.write_all(reply.as_bytes())?;
+    }
+    Ok(())
+}
+
 fn main() -> Exit {
     launch::run(async |transport| match transport {
         Transport::Http(address) => launch::serve_http(address, tower::service_fn(reply)).await,
-        Transport::Stdio => Err("the floor serves HTTP only: pass `--http ADDR`".into()),
+        Transport::Stdio => reply_to_lines(),
     })
 }
