@@ -33,8 +33,10 @@ pub(crate) mod sessions;
 pub(crate) mod watchdog;
 pub(crate) mod worker;
 
+use std::future::poll_fn;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::task::Poll;
 use std::time::SystemTime;
 
 use callboard_protocol::{CacheHint, Definition, Implementation, Revision};
@@ -169,7 +171,6 @@ impl Runtime {
             failures: Failures::default(),
             started: SystemTime::now(),
             metrics,
-
             settings,
             phase: Latch::default(),
             router: OnceLock::new(),
@@ -249,4 +250,17 @@ fn spawn_child<A: Actor>(
     let spawn = A::spawn_linked(None, actor, arguments, supervisor);
     let (child, _) = tokio::task::unconstrained(spawn).now_or_never()?.ok()?;
     Some(child)
+}
+
+/// Goes to the back of this thread's queue. tokio's `yield_now` would also poll for I/O.
+pub(crate) async fn let_others_run() {
+    let mut has_yielded = false;
+    poll_fn(|cx| {
+        if std::mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }

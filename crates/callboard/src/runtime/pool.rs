@@ -1,7 +1,7 @@
 //! The ThreadPool actor and the threads that run blocking handlers.
 //!
-//! Jobs go straight into a queue that outlives the actor. The actor starts threads when all
-//! are busy, and ends them when it stops.
+//! Jobs go straight into a queue that outlives the actor. The actor wakes a thread for them, or
+//! starts one when all are busy.
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -36,7 +36,7 @@ struct State {
     /// burst of short jobs wakes few threads and a job that blocks still holds up no other.
     is_summoned: bool,
     is_closed: bool,
-    actor: Option<ActorRef<Grow>>,
+    actor: Option<ActorRef<Summon>>,
 }
 
 /// The pool's numbers at one moment.
@@ -56,7 +56,7 @@ impl Pool {
         let mut state = self.state.lock();
         if !state.is_closed {
             state.queue.push_back(job);
-            self.summon(state);
+            self.ask_actor(&mut state);
         }
     }
 
@@ -94,9 +94,32 @@ impl Pool {
             state.is_summoned = true;
             drop(state);
             bell.notify_one();
-        } else if state.threads - state.stuck < self.max_threads {
-            state.is_summoned = state.actor.as_ref().is_some_and(|actor| actor.cast(Grow).is_ok());
+        } else {
+            self.ask_actor(&mut state);
         }
+    }
+
+    fn ask_actor(&self, state: &mut State) {
+        if !state.is_summoned && (!state.idle.is_empty() || self.may_grow(state)) {
+            let actor = state.actor.as_ref();
+            state.is_summoned = actor.is_some_and(|actor| actor.cast(Summon).is_ok());
+        }
+    }
+
+    fn may_grow(&self, state: &State) -> bool {
+        state.threads - state.stuck < self.max_threads
+    }
+
+    /// Wakes a thread if one is idle. Otherwise counts a new one and says so, if one is needed.
+    fn needs_new_thread(&self) -> bool {
+        let mut state = self.state.lock();
+        if state.idle.is_empty() && !state.queue.is_empty() && self.may_grow(&state) {
+            state.threads += 1;
+            return true;
+        }
+        state.is_summoned = false;
+        self.summon(state);
+        false
     }
 
     fn work(&self) {
@@ -129,8 +152,8 @@ impl Pool {
 
 pub(super) struct ThreadPool;
 
-/// Asks for one more thread.
-pub(super) struct Grow;
+/// Asks for a thread to come to the queue.
+pub(super) struct Summon;
 
 impl ThreadPool {
     pub(super) fn start(pool: &Arc<Pool>, router: ActorCell) {
@@ -143,13 +166,13 @@ impl ThreadPool {
 }
 
 impl Actor for ThreadPool {
-    type Msg = Grow;
+    type Msg = Summon;
     type Arguments = Arc<Pool>;
     type State = Arc<Pool>;
 
     async fn pre_start(
         &self,
-        _: ActorRef<Grow>,
+        _: ActorRef<Summon>,
         pool: Arc<Pool>,
     ) -> Result<Arc<Pool>, ActorProcessingErr> {
         Ok(pool)
@@ -157,11 +180,16 @@ impl Actor for ThreadPool {
 
     async fn handle(
         &self,
-        _: ActorRef<Grow>,
-        _: Grow,
+        _: ActorRef<Summon>,
+        _: Summon,
         pool: &mut Arc<Pool>,
     ) -> Result<(), ActorProcessingErr> {
-        pool.state.lock().threads += 1;
+        // A woken thread may take this core at once. Going last, it finds all the calls that were
+        // ready, rather than costing two switches of thread for each.
+        super::let_others_run().await;
+        if !pool.needs_new_thread() {
+            return Ok(());
+        }
         let (shared, event_loop) = (pool.clone(), tokio::runtime::Handle::current());
         let thread = std::thread::Builder::new().name("callboard-pool".into());
         let spawned = thread.stack_size(STACK_SIZE).spawn(move || {

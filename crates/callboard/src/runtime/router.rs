@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SupervisionEvent};
 
 use super::execution::{ExecutionMessage, Finished};
-use super::pool::{Grow, ThreadPool};
+use super::pool::{Summon, ThreadPool};
 use super::session_actor::CheckIdle;
 use super::worker::WorkerMessage;
 use super::{Phase, Runtime};
@@ -39,7 +39,7 @@ pub(crate) fn kind_of(actor: &ActorCell) -> ActorKind {
     let kinds = [
         (actor.is_message_type_of::<ExecutionMessage>(), ActorKind::Execution),
         (actor.is_message_type_of::<CheckIdle>(), ActorKind::Session),
-        (actor.is_message_type_of::<Grow>(), ActorKind::Pool),
+        (actor.is_message_type_of::<Summon>(), ActorKind::Pool),
         (actor.is_message_type_of::<WorkerMessage>(), ActorKind::Worker),
     ];
     kinds

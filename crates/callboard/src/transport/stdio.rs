@@ -2,7 +2,6 @@
 
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use callboard_protocol::incoming::{Incoming, Malformed, Message};
@@ -20,7 +19,7 @@ use crate::runtime::ending::Stop;
 use crate::runtime::outbox::{Outbox, Span, Taken};
 use crate::runtime::reply::Exchange;
 use crate::runtime::session::Transport;
-use crate::runtime::{Phase, Runtime};
+use crate::runtime::{Phase, Runtime, let_others_run};
 
 /// A peer that echoes our errors back, or pours in a log, gets this many in a row and no more.
 const MOST_JUNK_ANSWERED: usize = 10;
@@ -157,17 +156,4 @@ async fn write(
         }
         written.notify_one();
     }
-}
-
-/// Goes to the back of this thread's queue. tokio's `yield_now` would also poll for I/O.
-async fn let_others_run() {
-    let mut has_yielded = false;
-    poll_fn(|cx| {
-        if std::mem::replace(&mut has_yielded, true) {
-            return Poll::Ready(());
-        }
-        cx.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
 }
