@@ -67,6 +67,7 @@ pub(crate) const RESOURCE: &Table = &[
     ("annotations", Form::Value),
     ("cache", Form::Value),
     ("any_path", Form::Flag),
+    ("subscription_scope", Form::Repeated),
 ];
 
 pub(crate) const ARG: &Table = &[

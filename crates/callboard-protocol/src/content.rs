@@ -119,7 +119,7 @@ impl Content {
 
     /// Adds hints for the host.
     #[must_use]
-    pub fn annotated(mut self, annotations: Annotations) -> Self {
+    pub fn with_annotations(mut self, annotations: Annotations) -> Self {
         self.annotations = Some(Box::new(annotations));
         self
     }

@@ -49,7 +49,7 @@ mod transport;
 
 pub use auth::claims::Claims;
 pub use auth::{AuthError, Verifier};
-pub use authoring::context::{Completing, Context, SessionWatch};
+pub use authoring::context::{CompletionRequest, Context, SessionWatch};
 pub use authoring::error::{DefinitionError, HandlerError, PromptError, ResourceError, ToolError};
 pub use authoring::handle::{ActorInfo, ServerHandle};
 pub use authoring::middleware::{Middleware, Next, ToolCall, ToolFuture, ToolHandler};
@@ -91,7 +91,7 @@ pub use callboard_macros::resource;
 /// | `#[arg(pattern = "^[a-z]+$")]` | a regular expression that a string must match |
 /// | `#[arg(rename = "type")]` | its name on the wire |
 /// | `#[arg(header = "Region")]` | clients repeat it in the header `Mcp-Param-Region` |
-/// | `#[arg(complete = suggest)]` | in a prompt or template, an `async fn(Context, Completing)` |
+/// | `#[arg(complete = suggest)]` | in a prompt or template, an `async fn(Context, CompletionRequest)` |
 /// | `#[resolve(question)]` | not an argument, but the answer to a [`Question`] |
 ///
 pub use callboard_macros::tool;
@@ -103,11 +103,11 @@ pub use callboard_protocol::{
 };
 pub use children::Child;
 pub use hosting::ServeError;
-pub use hosting::running::Running;
+pub use hosting::running::RunningServer;
 pub use hosting::settings::LogFormat;
 pub use isolation::worker_entry;
 pub use questions::elicit::{Answer, Form, OpenUrl};
-pub use questions::sample::{Sample, Sampled};
+pub use questions::sample::{Sample, SampleResult};
 pub use questions::{ListRoots, Question, RawQuestion, Root};
 pub use runtime::admission::Rate;
 pub use telemetry::metrics::ActorKind;

@@ -7,6 +7,7 @@ import tarfile
 import tomllib
 
 import pytest
+
 from support import BINARIES, CHECKOUT
 
 # One folder for every project, so that their dependencies are built once.

@@ -9,7 +9,8 @@ from urllib.parse import urlsplit
 import pytest
 
 from support import LEGACY, MODERN, wait_for, wire
-from support.hosted import text
+from support.hosted import COMMANDS, text
+from support.servers import Server
 
 KEYS = {
     "ada": "ada-0123456789abcdef",
@@ -164,6 +165,25 @@ def test_scopes_guard_a_tool(host, keys):
         assert text(ada.call("greet", name="Ada")) == "Hello, Ada!"
         error = bob.call("greet", name="Bob")["error"]
         assert (error["code"], error["data"]["requiredScopes"]) == (-31004, ["admin"])
+
+
+@pytest.mark.parametrize("has_keys", [True, False])
+def test_a_servers_scopes_guard_what_it_does_not_list(tmp_path, keys, has_keys):
+    hosted = {"command": COMMANDS["fixtures"], "scopes": ["admin"]}
+    (file := tmp_path / "callboard.json").write_text(json.dumps({"servers": {"a": hosted}}))
+    server = Server("callboard", "http", ["--api-keys", keys] * has_keys, tmp_path)
+    server.command[1:1] = ["serve", str(file)]
+    with server:
+        server.wait_until_ready()
+        bob = sign_in(server, LEGACY, "bob")
+        for uri in ["test://static-text", "test://unlisted"]:
+            assert bob.request("resources/subscribe", uri=uri)["error"]["code"] == -31004
+        # Callboard's own words, so the server was not asked.
+        error = bob.request("resources/read", uri="test://unlisted")["error"]
+        assert "there is no such resource" in error["message"]
+        if has_keys:
+            ada = sign_in(server, LEGACY, "ada")
+            assert ada.request("resources/subscribe", uri="test://unlisted")["result"] == {}
 
 
 @pytest.mark.parametrize("name", ["current", "legacy"])

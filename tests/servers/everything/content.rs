@@ -1,7 +1,7 @@
 //! Each kind of content, resource, prompt and schema.
 
 use callboard::prelude::*;
-use callboard::{Annotations, Completing, ResourceContents, Role, Tool, ToolCall};
+use callboard::{Annotations, CompletionRequest, ResourceContents, Role, Tool, ToolCall};
 
 pub(crate) const ICON: &str = "data:image/svg+xml,%3Csvg%20xmlns='http://www.w3.org/2000/svg'/%3E";
 
@@ -50,7 +50,7 @@ async fn test_embedded_resource() -> Content {
 async fn test_resource_link() -> ToolResult {
     let last_modified = Some("2026-01-01T00:00:00Z".into());
     let hints = Annotations { audience: vec![Role::User], priority: Some(0.5), last_modified };
-    let link = Content::link("test://static-text", "static_text").annotated(hints);
+    let link = Content::link("test://static-text", "static_text").with_annotations(hints);
     ToolResult::new([link.with_meta("example.com/block", json!(1))])
         .with_meta("example.com/result", json!(2))
 }
@@ -138,7 +138,7 @@ async fn test_simple_prompt() -> &'static str {
     "This is a simple prompt for testing."
 }
 
-async fn cities(_: Context, typed: Completing) -> Result<Vec<String>, PromptError> {
+async fn cities(_: Context, typed: CompletionRequest) -> Result<Vec<String>, PromptError> {
     let known = ["paris", "parma", "perth"].into_iter();
     Ok(known.filter(|city| city.starts_with(&typed.value)).map(Into::into).collect())
 }

@@ -1,7 +1,7 @@
 //! Elicitation, sampling and roots: in the middle of a body, and resolved before it.
 
 use callboard::prelude::*;
-use callboard::{Capability, ListRoots, OpenUrl, Root, Sample, Sampled};
+use callboard::{Capability, ListRoots, OpenUrl, Root, Sample, SampleResult};
 
 fn describe(answer: Answer<impl callboard::serde::Serialize>) -> String {
     match answer {
@@ -123,7 +123,7 @@ async fn test_input_required_result_elicitation(
 /// Ask the model some geography.
 #[tool]
 async fn test_input_required_result_sampling(
-    #[resolve(Sample::new("What is the capital of France?", 100))] capital_question: Sampled,
+    #[resolve(Sample::new("What is the capital of France?", 100))] capital_question: SampleResult,
 ) -> String {
     capital_question.text()
 }
@@ -153,7 +153,7 @@ async fn test_input_required_result_request_state(
 #[tool]
 async fn test_input_required_result_multiple_inputs(
     #[resolve(ask_name())] user_name: Answer<Name>,
-    #[resolve(Sample::new("Generate a greeting", 50))] greeting: Sampled,
+    #[resolve(Sample::new("Generate a greeting", 50))] greeting: SampleResult,
     #[resolve(ListRoots)] client_roots: Vec<Root>,
 ) -> Result<String, ToolError> {
     Ok(format!(
@@ -190,7 +190,7 @@ async fn test_input_required_result_capabilities(
     context: Context,
     #[resolve(context.supports(Capability::Elicitation).then(ask_name))] name: Option<Answer<Name>>,
     #[resolve(context.supports(Capability::Sampling).then(|| Sample::new("Say hello", 20)))]
-    greeting: Option<Sampled>,
+    greeting: Option<SampleResult>,
 ) -> String {
     let client = context.client_info().unwrap_or_default().name;
     format!("{client} gave a name: {}; a greeting: {}", name.is_some(), greeting.is_some())

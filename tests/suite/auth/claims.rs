@@ -29,7 +29,7 @@ async fn team(context: Context) -> Option<String> {
 #[test]
 fn a_test_client_can_be_any_caller() {
     let client = |claims| TestClient::with_claims(Server::new("teams").tool(team), claims);
-    let ada = Claims::new("test", "ada").with("team", "engines");
+    let ada = Claims::new("test", "ada").with_claim("team", "engines");
     let mut admin = client(ada.clone().with_scopes(["admin"]));
     assert!(admin.call("team", json!({})).text().contains("engines"));
 

@@ -2,7 +2,7 @@
 
 use callboard::prelude::*;
 use callboard::testing::TestClient;
-use callboard::{Completing, RpcError};
+use callboard::{CompletionRequest, RpcError};
 
 use crate::support::memory::*;
 
@@ -15,7 +15,7 @@ enum Language {
     Go,
 }
 
-async fn files(_: Context, typed: Completing) -> Result<Vec<String>, PromptError> {
+async fn files(_: Context, typed: CompletionRequest) -> Result<Vec<String>, PromptError> {
     let count: usize = typed.value.parse()?;
     let language = typed.filled.get("language").map_or("any", String::as_str);
     Ok((0..count).map(|index| format!("{}{index}.{language}", typed.argument)).collect())

@@ -20,7 +20,7 @@ fn hints() -> Annotations {
 
 fn blocks() -> Vec<Content> {
     vec![
-        Content::text("words").annotated(hints()).with_meta("k", json!(1)),
+        Content::text("words").with_annotations(hints()).with_meta("k", json!(1)),
         Content::image([1], "image/png"),
         Content::resource(ResourceContents::bytes("x://bytes", [2])),
         Content::audio([3], "audio/wav"),

@@ -1,7 +1,7 @@
 //! Questions are written once and work for every client that can answer them.
 
 use callboard::prelude::*;
-use callboard::{ListRoots, OpenUrl, Revision, Root, Sample, Sampled, tokio};
+use callboard::{ListRoots, OpenUrl, Revision, Root, Sample, SampleResult, tokio};
 
 use super::*;
 use crate::support::memory::*;
@@ -164,17 +164,17 @@ fn a_url_is_offered_with_an_id_only_where_the_revision_has_one() {
 }
 
 fn poem() -> Sample {
-    Sample::new("A poem", 50).system("Be brief.").option("temperature", 0.5)
+    Sample::new("A poem", 50).system("Be brief.").parameter("temperature", 0.5)
 }
 
-fn summary(sampled: &Sampled, roots: &[Root]) -> String {
+fn summary(sampled: &SampleResult, roots: &[Root]) -> String {
     let uris: Vec<_> = roots.iter().map(|root| root.uri.as_str()).collect();
     format!("{} by {} in {}", sampled.text(), sampled.model, uris.join(" "))
 }
 
 #[tool]
 async fn before(
-    #[resolve(poem())] sampled: Sampled,
+    #[resolve(poem())] sampled: SampleResult,
     #[resolve(ListRoots)] roots: Vec<Root>,
 ) -> String {
     summary(&sampled, &roots)

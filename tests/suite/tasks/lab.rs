@@ -5,7 +5,7 @@ use std::time::Duration;
 use callboard::prelude::*;
 use callboard::tokio::runtime::Runtime;
 use callboard::tokio::time::sleep;
-use callboard::{Revision, RpcError, Running};
+use callboard::{Revision, RpcError, RunningServer};
 
 use super::client::TaskClient;
 use crate::support::memory::Journal;
@@ -102,7 +102,7 @@ pub(super) fn named(name: &str) -> Value {
 /// A server on HTTP.
 pub(super) struct Lab {
     pub(super) journal: Journal,
-    running: Running,
+    running: RunningServer,
     _event_loop: Runtime,
 }
 

@@ -105,7 +105,7 @@ fn a_checkpoint_that_waits_for_the_store_is_not_a_stall() {
         Ok(())
     }
     let site = Site::new();
-    let server = server().store(&format!("sqlite://{}", site.store().display())).tool(saves);
+    let server = server().store(format!("sqlite://{}", site.store().display())).tool(saves);
     let (lab, client) = Lab::with_client(server, Revision::MODERN);
     let id = client.start("saves", json!({}));
     let lock = site.lock();

@@ -10,8 +10,9 @@ use super::{Config, Mistake, as_name, is_name_character, read};
 use crate::documents::{Document, JSON_AS_SAVED};
 use crate::{commands, terminal};
 
-/// The keys of an entry that mean the same to every host and to Callboard.
-const KEYS_OF_HOSTS: [&str; 4] = ["command", "args", "env", "cwd"];
+/// The keys that are read from a host's entry: those that all hosts share, then Callboard's own.
+const SERVER_KEYS: &str = "command args env cwd prefix sharing shared_processes \
+    max_caller_processes caller_process_idle start_timeout hang_timeout scopes tools";
 
 pub(crate) fn load(path: &Path) -> Result<Config, String> {
     let document = Document::read(path)?;
@@ -59,7 +60,9 @@ fn load_json(document: &Document, folder: &Path) -> Result<Config, String> {
             }
             entry.as_object_mut().into_iter().for_each(|entry| {
                 entry.retain(|key, value| {
-                    let is_known = KEYS_OF_HOSTS.contains(&key.as_str());
+                    // Some hosts have a list of tools under the same key.
+                    let is_known = SERVER_KEYS.split(' ').any(|known| known == key)
+                        && !(key == "tools" && value.is_array());
                     if !is_known && !["type", "disabled", "enabled"].contains(&key.as_str()) {
                         warn(&[root, name, key], "this key is ignored");
                     }

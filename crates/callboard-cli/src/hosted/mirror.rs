@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use callboard::{
-    Completing, Context, HandlerError, Prompt, PromptDefinition, Resource, ResourceContents,
+    CompletionRequest, Context, HandlerError, Prompt, PromptDefinition, Resource, ResourceContents,
     ResourceDefinition, Tool, ToolCall, ToolDefinition, ToolResult,
 };
 use serde::Deserialize;
@@ -187,7 +187,7 @@ impl Hosted {
         self: Arc<Self>,
         context: Context,
         reference: Value,
-        typed: Completing,
+        typed: CompletionRequest,
     ) -> Result<Vec<String>, HandlerError> {
         let argument = json!({ "name": typed.argument, "value": typed.value });
         let filled = json!({ "arguments": typed.filled });

@@ -10,7 +10,7 @@ mod pool;
 mod process;
 mod slot;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::{Arc, OnceLock};
 
 use callboard::{
@@ -84,7 +84,11 @@ pub(crate) async fn host(
     handle.on_subscription(move |uri| watchers.iter().for_each(|hosted| hosted.watch(uri)));
     let (uri, name) = ("hosted:unlisted".into(), "unlisted".into());
     let definition = ResourceDefinition { uri, name, ..Default::default() };
-    let unlisted = Resource::forwarded(definition, move |it| read_unlisted(servers.clone(), it));
+    let readers = servers.clone();
+    let unlisted = Resource::forwarded(definition, move |it| read_unlisted(readers.clone(), it));
+    // Any of them may be the one to say that such a URI has changed.
+    let scopes: BTreeSet<_> = servers.iter().flat_map(|hosted| &hosted.config.scopes).collect();
+    let unlisted = scopes.into_iter().fold(unlisted, Resource::subscription_scope);
     handle.set_fallback_resource(unlisted).map_err(|error| error.to_string())
 }
 
@@ -94,8 +98,8 @@ async fn read_unlisted(
     context: Context,
 ) -> Result<Vec<ResourceContents>, HandlerError> {
     let permitted = servers.iter().filter(|hosted| {
-        let scopes = &hosted.config.scopes;
-        context.claims().is_none_or(|claims| scopes.iter().all(|scope| claims.has_scope(scope)))
+        let is_held = |scope: &String| context.claims().is_some_and(|it| it.has_scope(scope));
+        !hosted.has_many_callers || hosted.config.scopes.iter().all(is_held)
     });
     for hosted in permitted {
         let read = hosted.clone().read(context.clone()).await;

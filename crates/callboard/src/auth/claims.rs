@@ -33,7 +33,7 @@ impl Claims {
 
     /// Adds any other claim. It is stored with the caller's tasks, so it should be no secret.
     #[must_use]
-    pub fn with(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
+    pub fn with_claim(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
         self.others.insert(name.into(), value.into());
         self
     }

@@ -136,7 +136,8 @@ impl Issuer {
             _ => Vec::new(),
         };
         let claims = hierarchy.widen(claims.with_scopes(scopes));
-        let claims = all.into_iter().fold(claims, |claims, (name, value)| claims.with(name, value));
+        let claims =
+            all.into_iter().fold(claims, |claims, (name, value)| claims.with_claim(name, value));
         Ok(Verified { claims: Arc::new(claims), valid: start - CLOCK_SKEW..end })
     }
 }

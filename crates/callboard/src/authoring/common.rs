@@ -202,7 +202,7 @@ macro_rules! completion_option {
         #[must_use]
         pub fn complete<F, Suggesting>(mut self, suggest: F) -> Self
         where
-            F: Fn($crate::Context, $crate::Completing) -> Suggesting + Send + Sync + 'static,
+            F: Fn($crate::Context, $crate::CompletionRequest) -> Suggesting + Send + Sync + 'static,
             Suggesting: Future<Output = Result<Vec<String>, $crate::HandlerError>> + Send + 'static,
         {
             self.common.input.completers.push((

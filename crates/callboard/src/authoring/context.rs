@@ -202,7 +202,7 @@ impl SessionWatch {
 /// An argument of a prompt or a resource template that the user is typing.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Completing {
+pub struct CompletionRequest {
     /// The argument's name.
     pub argument: String,
     /// What has been typed so far.

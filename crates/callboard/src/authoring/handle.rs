@@ -74,8 +74,8 @@ impl ServerHandle {
         self.runtime.announce(|| Letter::ResourceUpdated(uri.into()));
     }
 
-    /// Calls `observe` with the URI whenever a client changes its subscription to a resource. It
-    /// must not block. A later observer replaces this one.
+    /// Calls `observe` with the URI whenever a client subscribes to a resource. It must not
+    /// block. A later observer replaces this one.
     pub fn on_subscription(&self, observe: impl Fn(&str) + Send + Sync + 'static) {
         *self.runtime.listeners.observer.write() = Some(Box::new(observe));
     }

@@ -14,7 +14,6 @@ pub(crate) mod resource;
 pub(crate) mod server;
 pub(crate) mod signature;
 pub(crate) mod state;
-mod task;
 pub(crate) mod tool;
 
 pub use common::Executor;

@@ -6,7 +6,6 @@ use std::borrow::Cow;
 use callboard_protocol::{Content, PromptMessage, RawJson, ResourceContents, ToolResult};
 use schemars::JsonSchema;
 use serde::Serialize;
-
 use serde_json::{Value, json};
 
 use crate::HandlerError;

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::runtime::entry::Completer;
 use crate::schema::Deriver;
-use crate::{Completing, Context, HandlerError, State};
+use crate::{CompletionRequest, Context, HandlerError, State};
 
 /// A type that a handler can take: an argument that has a schema, [`State<T>`] or [`Context`].
 #[diagnostic::on_unimplemented(
@@ -145,7 +145,7 @@ impl<T> Spec<T> {
 
     pub fn complete<F, Suggesting>(mut self, complete: F) -> Self
     where
-        F: Fn(Context, Completing) -> Suggesting + Send + Sync + 'static,
+        F: Fn(Context, CompletionRequest) -> Suggesting + Send + Sync + 'static,
         Suggesting: Future<Output = Result<Vec<String>, HandlerError>> + Send + 'static,
     {
         self.0.completer = Some(Box::new(move |context, typed| complete(context, typed).boxed()));

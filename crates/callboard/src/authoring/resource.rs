@@ -11,6 +11,7 @@ use super::common::{Common, Executor, common_options, completion_option};
 use super::error::DefinitionError;
 use super::output::ResourceOutput;
 use super::signature::{ParameterList, Signature};
+use crate::auth::claims::check_scope;
 use crate::runtime::Runtime;
 use crate::runtime::entry::{Body, Entry, Handler, ResourceBody};
 use crate::runtime::scope::Scope;
@@ -23,6 +24,7 @@ pub struct Resource {
     definition: ResourceDefinition,
     cache: CacheHint,
     allows_any_path: bool,
+    subscription_scopes: Vec<String>,
     handler: Handler<Vec<ResourceContents>>,
 }
 
@@ -74,6 +76,7 @@ impl Resource {
             definition,
             cache: CacheHint::default(),
             allows_any_path: true,
+            subscription_scopes: Vec::new(),
             handler: Box::new(move |context| read(context).boxed()),
         }
     }
@@ -110,12 +113,21 @@ impl Resource {
         self
     }
 
+    /// Refuses a subscription by a caller whose token lacks this scope. It suits a resource whose
+    /// handler decides who may read, since a subscription does not run the handler.
+    #[must_use]
+    pub fn subscription_scope(mut self, scope: impl Into<String>) -> Self {
+        self.subscription_scopes.push(scope.into());
+        self
+    }
+
     pub(crate) fn register(
         self,
         runtime: &Runtime,
         scope: &Arc<Scope>,
     ) -> Result<Entry, DefinitionError> {
         self.common.register("resource", (runtime, scope), |common| {
+            self.subscription_scopes.iter().try_for_each(|scope| check_scope(scope))?;
             let uri = &self.definition.uri;
             let template =
                 UriTemplate::parse(uri).map_err(|error| format!("in {uri:?}, {error}"))?;
@@ -141,6 +153,7 @@ impl Resource {
                 },
                 template: is_template.then_some(template),
                 allows_any_path: self.allows_any_path,
+                subscription_scopes: self.subscription_scopes,
                 cache: self.cache,
                 handler: self.handler,
             })))
@@ -187,6 +200,7 @@ where
         definition: ResourceDefinition { uri: uri.into(), mime_type, ..Default::default() },
         cache: CacheHint::default(),
         allows_any_path: false,
+        subscription_scopes: Vec::new(),
         handler: Box::new(handler),
     }
 }

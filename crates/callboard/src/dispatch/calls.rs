@@ -9,7 +9,7 @@ use callboard_protocol::{JsonObject, RpcError, excerpt};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::Completing;
+use crate::CompletionRequest;
 use crate::questions::rounds::Round;
 use crate::replicas::tunnel;
 use crate::runtime::call::{Arguments, Call, Input, Purpose};
@@ -172,7 +172,7 @@ pub(super) fn complete(runtime: &Arc<Runtime>, reply: Reply, request: &Request<'
         }?;
         reply.exchange.caller.check_scopes(&entry)?;
         let filled = context.and_then(|context| context.arguments).unwrap_or_default();
-        Ok((entry, Completing { argument: argument.name, value: argument.value, filled }))
+        Ok((entry, CompletionRequest { argument: argument.name, value: argument.value, filled }))
     });
     match target {
         Ok((entry, typed)) if entry.completer(&typed.argument).is_none() => {
@@ -190,7 +190,7 @@ pub(super) fn complete(runtime: &Arc<Runtime>, reply: Reply, request: &Request<'
 }
 
 /// The values of an enum or a bool that start with what was typed.
-fn choices(entry: &Entry, typed: &Completing) -> Vec<String> {
+fn choices(entry: &Entry, typed: &CompletionRequest) -> Vec<String> {
     let start = typed.value.to_lowercase();
     let shape = entry.rules.root().property(&typed.argument);
     (shape.into_iter().flat_map(|shape| shape.choices()))

@@ -24,10 +24,11 @@ use crate::tasks::submit::are_declared;
 
 /// Even that a resource has changed is only for those who may read it.
 pub(super) fn topic_for(runtime: &Runtime, caller: &Caller, uri: &str) -> Result<Topic, RpcError> {
-    if runtime.auth.is_some()
-        && let Ok((entry, _)) = super::calls::find_resource(runtime, uri)
-    {
+    if let Ok((entry, _)) = super::calls::find_resource(runtime, uri) {
         caller.check_scopes(&entry)?;
+        entry
+            .resource()
+            .map_or(Ok(()), |it| caller.demand("subscription", &it.subscription_scopes))?;
     }
     if let Some(observe) = &*runtime.listeners.observer.read() {
         observe(uri);

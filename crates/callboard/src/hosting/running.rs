@@ -18,18 +18,17 @@ use crate::{HttpService, ServerHandle};
 ///
 /// End it with [`shutdown`](Self::shutdown). Dropping it stops it at once, with no drain.
 #[must_use = "dropping a running server stops it"]
-pub struct Running {
+pub struct RunningServer {
     pub(super) runtime: Arc<Runtime>,
     /// The outermost server comes first.
     pub(super) parts: Vec<Part>,
-
     pub(super) http: Option<(SocketAddr, Listener)>,
     pub(super) admin: Option<(SocketAddr, Listener)>,
     pub(super) stdio: Option<Connection>,
     pub(super) background: JoinSet<()>,
 }
 
-impl Running {
+impl RunningServer {
     /// A handle for changing and inspecting the server.
     pub fn handle(&self) -> ServerHandle {
         self.parts[0].handle.clone()
@@ -77,7 +76,7 @@ impl Running {
     }
 }
 
-impl Drop for Running {
+impl Drop for RunningServer {
     fn drop(&mut self) {
         self.runtime.enter(Phase::Stopped);
         self.runtime.tear_down();

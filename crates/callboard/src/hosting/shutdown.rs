@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::ServeError;
-use super::running::Running;
+use super::running::RunningServer;
 use crate::runtime::ending::Stop;
 use crate::runtime::outbox::Stoppable;
 use crate::runtime::{Phase, Runtime};
@@ -17,7 +17,7 @@ const LAST_WRITES: Duration = Duration::from_secs(1);
 /// With the default drain and grace, this fits in the 30 s that Kubernetes allows.
 const CLEAN_UP: Duration = Duration::from_secs(3);
 
-impl Running {
+impl RunningServer {
     /// Fails readiness, waits out [`shutdown_delay`](crate::Server::shutdown_delay), stops
     /// accepting, lets calls finish until [`drain_timeout`](crate::Server::drain_timeout),
     /// answers the rest with an error, and cleans up the state.

@@ -11,7 +11,7 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
 use super::ServeError;
-use super::running::Running;
+use super::running::RunningServer;
 use crate::authoring::server::{Contents, Hook, Preparation, StateSource};
 use crate::isolation::Isolation;
 use crate::runtime::entry::Entry;
@@ -21,7 +21,6 @@ use crate::storage;
 use crate::tasks::scheduler;
 use crate::telemetry::admin::Admin;
 use crate::transport::http::listener::{self, Listener};
-
 use crate::{Server, ServerHandle, auth, os, replicas};
 
 /// The port that OpenTelemetry's Prometheus exporters use.
@@ -35,7 +34,7 @@ const EXPIRE_SESSIONS_EVERY: Duration = Duration::from_secs(60);
 /// One of the servers in a composition, registered but with no state yet.
 pub(super) struct Part {
     pub(super) handle: ServerHandle,
-    /// Never locked. The mutex only lets a [`Running`] be shared between threads.
+    /// Never locked. The mutex only lets a [`RunningServer`] be shared between threads.
     pub(super) stages: Mutex<Stages>,
 }
 
@@ -50,11 +49,14 @@ impl Server {
     /// Starts the server on the current tokio runtime and returns once it is ready. It listens on
     /// the [`http`](Self::http) and [`admin`](Self::admin) addresses if they are set. Flags,
     /// variables, signals, logging and stdio are left to you.
-    pub async fn start(self) -> Result<Running, ServeError> {
+    pub async fn start(self) -> Result<RunningServer, ServeError> {
         self.start_with(Isolation::InWorkers).await
     }
 
-    pub(crate) async fn start_with(self, isolation: Isolation) -> Result<Running, ServeError> {
+    pub(crate) async fn start_with(
+        self,
+        isolation: Isolation,
+    ) -> Result<RunningServer, ServeError> {
         let mut running = self.prepare(isolation).await?;
         match running.open_state().await {
             Ok(()) => Ok(running),
@@ -63,10 +65,10 @@ impl Server {
     }
 
     /// Does all but run the lifespans, so that health checks answer while they do.
-    pub(crate) async fn prepare(self, isolation: Isolation) -> Result<Running, ServeError> {
+    pub(crate) async fn prepare(self, isolation: Isolation) -> Result<RunningServer, ServeError> {
         self.settings.check().map_err(ServeError::Setting)?;
         let runtime = Runtime::new(self.identity, self.settings, self.plugins, isolation)?;
-        let mut running = Running::new(runtime.clone());
+        let mut running = RunningServer::new(runtime.clone());
         register(&runtime, self.contents, None, &mut running.parts)?;
         router::start(&runtime).await.map_err(|error| ServeError::Failed(error.to_string()))?;
         if !runtime.isolation.is_worker() {
@@ -130,12 +132,11 @@ fn register(
     contents.mounted.into_iter().try_for_each(|inner| register(runtime, inner, Some(&scope), parts))
 }
 
-impl Running {
+impl RunningServer {
     pub(super) fn new(runtime: Arc<Runtime>) -> Self {
         Self {
             runtime,
             parts: Vec::new(),
-
             http: None,
             admin: None,
             stdio: None,

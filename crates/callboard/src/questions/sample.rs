@@ -18,7 +18,7 @@ pub struct Sample {
 /// What the host's model said.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Sampled {
+pub struct SampleResult {
     /// The reply.
     pub content: Vec<Content>,
     /// The model that gave it.
@@ -39,24 +39,24 @@ impl Sample {
         max_tokens: u32,
     ) -> Self {
         let messages = messages.into_iter().collect();
-        Self { messages, options: JsonObject::new() }.option("maxTokens", max_tokens)
+        Self { messages, options: JsonObject::new() }.parameter("maxTokens", max_tokens)
     }
 
     /// Suggests a system prompt.
     #[must_use]
     pub fn system(self, prompt: impl Into<String>) -> Self {
-        self.option("systemPrompt", prompt.into())
+        self.parameter("systemPrompt", prompt.into())
     }
 
     /// Sets any parameter of `sampling/createMessage`, such as `temperature`.
     #[must_use]
-    pub fn option(mut self, name: &str, value: impl Into<Value>) -> Self {
+    pub fn parameter(mut self, name: &str, value: impl Into<Value>) -> Self {
         self.options.insert(name.into(), value.into());
         self
     }
 }
 
-impl Sampled {
+impl SampleResult {
     /// The reply's text.
     pub fn text(&self) -> String {
         self.content.iter().filter_map(Content::as_text).collect()
@@ -64,7 +64,7 @@ impl Sampled {
 }
 
 impl Question for Sample {
-    type Answer = Sampled;
+    type Answer = SampleResult;
 
     fn request(&self, revision: Revision) -> Result<Option<RawQuestion>, HandlerError> {
         let mut json = Vec::new();
@@ -78,7 +78,7 @@ impl Question for Sample {
         Ok(Some(RawQuestion::new("sampling/createMessage", params.into())))
     }
 
-    fn read(self, answer: Value) -> Result<Sampled, HandlerError> {
+    fn read(self, answer: Value) -> Result<SampleResult, HandlerError> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Reply {
@@ -88,6 +88,6 @@ impl Question for Sample {
         }
         let Reply { content, model, stop_reason } = parse_answer(answer)?;
         let blocks = if content.is_array() { content } else { Value::Array(vec![content]) };
-        Ok(Sampled { content: parse_answer(blocks)?, model, stop_reason })
+        Ok(SampleResult { content: parse_answer(blocks)?, model, stop_reason })
     }
 }

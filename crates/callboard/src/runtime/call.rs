@@ -27,7 +27,7 @@ use crate::tasks::submit::Form;
 use crate::telemetry::metrics::ToolMetrics;
 use crate::telemetry::requests::Observed;
 use crate::telemetry::traces::Trace;
-use crate::{Completing, HandlerError, Progress};
+use crate::{CompletionRequest, HandlerError, Progress};
 
 pub(crate) struct Call {
     pub(crate) id: u64,
@@ -80,7 +80,7 @@ pub(crate) enum Purpose {
     Invoke,
     /// To read the resource at this URI.
     Read(String),
-    Complete(Box<Completing>),
+    Complete(Box<CompletionRequest>),
     /// To make a task of a call, which a worker takes only as far as its `#[resolve]` questions.
     Submit(Form),
     Tasks(Box<Method>),

@@ -52,13 +52,16 @@ impl Caller {
     }
 
     pub(crate) fn check_scopes(&self, entry: &Entry) -> Result<(), RpcError> {
-        if self.has_scopes(&entry.scopes) {
+        self.demand(entry.kind(), &entry.scopes)
+    }
+
+    pub(crate) fn demand(&self, what: &str, scopes: &[String]) -> Result<(), RpcError> {
+        if self.has_scopes(scopes) {
             return Ok(());
         }
         let hint = self.claims().map_or(", and this server authenticates no one", |_| "");
-        let message =
-            format!("This {} needs the scope {}{hint}", entry.kind(), entry.scopes.join(" and "));
-        let data = serde_json::json!({ "requiredScopes": entry.scopes });
+        let message = format!("This {what} needs the scope {}{hint}", scopes.join(" and "));
+        let data = serde_json::json!({ "requiredScopes": scopes });
         Err(RpcError::new(RpcError::FORBIDDEN, message).with_data(data))
     }
 }

@@ -20,11 +20,12 @@ use crate::isolation::pool::Workers;
 use crate::schema::{Conversion, Path, Problems, Rules};
 use crate::tasks::Policy;
 use crate::telemetry::metrics::ToolMetrics;
-use crate::{Completing, Context, HandlerError, Middleware, PromptResult, ToolHandler};
+use crate::{CompletionRequest, Context, HandlerError, Middleware, PromptResult, ToolHandler};
 
 pub(crate) type Pending<T> = BoxFuture<'static, Result<T, HandlerError>>;
 pub(crate) type Handler<T> = Box<dyn Fn(Context) -> Pending<T> + Send + Sync>;
-pub(crate) type Completer = Box<dyn Fn(Context, Completing) -> Pending<Vec<String>> + Send + Sync>;
+pub(crate) type Completer =
+    Box<dyn Fn(Context, CompletionRequest) -> Pending<Vec<String>> + Send + Sync>;
 
 /// Stands for the name of an argument, in a completer that serves them all.
 pub(crate) const ANY_ARGUMENT: &str = "";
@@ -77,6 +78,7 @@ pub(crate) struct ResourceBody {
     pub(crate) definition: ResourceDefinition,
     pub(crate) template: Option<UriTemplate>,
     pub(crate) allows_any_path: bool,
+    pub(crate) subscription_scopes: Vec<String>,
     pub(crate) cache: CacheHint,
     pub(crate) handler: Handler<Vec<ResourceContents>>,
 }

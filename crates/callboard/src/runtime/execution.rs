@@ -24,7 +24,6 @@ use crate::auth::quotas::Quota;
 use crate::output;
 use crate::tasks::submit::submit;
 use crate::telemetry::metrics::{ActorKind, Outcome};
-
 use crate::{Context, HandlerError, Next};
 
 /// Proxies give up on a response that shows no sign of life, so a slow one becomes a stream.

@@ -63,7 +63,6 @@ pub(crate) struct Listeners {
     by_topic: Registry<Topic, BTreeMap<u64, Arc<Listener>>>,
     count: AtomicUsize,
     pub(crate) observer: parking_lot::RwLock<Option<Observer>>,
-
     /// The open `subscriptions/listen` requests.
     pub(crate) requests: Registry<u64, Arc<dyn Stoppable>>,
 }

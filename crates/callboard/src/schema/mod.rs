@@ -5,7 +5,6 @@ mod derive;
 mod describe;
 mod finite;
 pub(crate) mod form;
-
 mod portable;
 mod problems;
 mod rules;

@@ -4,7 +4,6 @@ use std::future::poll_fn;
 use std::sync::Arc;
 
 use callboard_protocol::era::Era;
-
 use callboard_protocol::incoming::{Incoming, Message};
 use callboard_protocol::{Revision, RpcError};
 use http::request::Parts;
@@ -21,7 +20,6 @@ use crate::dispatch;
 use crate::runtime::Phase;
 use crate::runtime::admission::Refusal;
 use crate::runtime::caller::Caller;
-
 use crate::runtime::outbox::{Opening, Outbox, Span};
 use crate::runtime::reply::Exchange;
 use crate::runtime::session::{Session, Transport};

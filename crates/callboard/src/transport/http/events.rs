@@ -68,9 +68,10 @@ impl EventStream {
         let next = match &self.source {
             Source::Nothing => Poll::Ready(None),
             Source::Resumable(reader) => reader.poll_events(cx),
-            Source::Remote(events) => {
-                events.lock().poll_next_unpin(cx).map(|next| next.map(Into::into))
-            }
+            Source::Remote(events) => events
+                .lock()
+                .poll_next_unpin(cx)
+                .map(|next| next.map(|it| budget::charged(it.into()))),
             Source::Plain(outbox) => outbox.poll_take(cx).map(|taken| {
                 let Taken::Lines(lines) = taken else { return None };
                 let mut events = Vec::with_capacity(lines.len() + lines.len() / 4 + 32);

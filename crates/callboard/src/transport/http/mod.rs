@@ -10,6 +10,7 @@ pub(crate) mod replay;
 mod request;
 pub(crate) mod response;
 mod sessions;
+mod stalls;
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
@@ -24,10 +25,10 @@ use http_body::Body;
 use crate::auth::challenge::METADATA_PATH;
 use crate::runtime::Runtime;
 use guard::Guard;
-
+pub(crate) use request::{bearer_token, normal_path};
 use response::HttpBody;
 
-/// The MCP endpoint as a tower `Service`, from [`Running::service`](crate::Running::service).
+/// The MCP endpoint as a tower `Service`, from [`RunningServer::service`](crate::RunningServer::service).
 /// It answers on whatever path it is mounted at. For OAuth, also mount it at
 /// `/.well-known/oauth-protected-resource/mcp`.
 #[derive(Clone)]
@@ -74,8 +75,6 @@ where
         async move { Ok(endpoint.serve(request.map(Box::pin)).await) }.boxed()
     }
 }
-
-pub(crate) use request::{bearer_token, normal_path};
 
 /// Answers a health check. It has no Host check, since probes come by any address.
 pub(crate) fn health(runtime: &Runtime, path: &str) -> Option<Response<HttpBody>> {

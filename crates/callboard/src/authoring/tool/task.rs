@@ -5,8 +5,8 @@ use std::time::Duration;
 use callboard_protocol::{Capability, Revision, ToolDefinition};
 use serde_json::json;
 
-use super::common::{Common, Executor, THREADS_FOR_ONE_HANDLER};
 use crate::Tool;
+use crate::authoring::common::{Common, Executor, THREADS_FOR_ONE_HANDLER};
 use crate::runtime::Runtime;
 use crate::runtime::admission::Places;
 use crate::runtime::entry::ToolBody;
