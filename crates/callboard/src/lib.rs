@@ -20,7 +20,7 @@
 //! | Cargo feature | Adds |
 //! |---|---|
 //! | `sqlite` (default) | The embedded store, for tasks, pages of output and sessions that outlive a restart |
-//! | `json-schema` (default) | Tools with hand-written schemas |
+//! | `json-schema` | `Tool::with_schema` and `Tool::output_schema`, for hand-written schemas |
 //! | `postgres` | `--store postgres://…`, for replicas |
 //! | `oauth` | `--auth-issuer`: checking an OAuth issuer's JWTs |
 //! | `otlp` | Exporting traces |

@@ -19,14 +19,12 @@ async fn touch(context: Context, uri: String) -> &'static str {
 }
 
 fn with_listed_tools(server: Server, count: usize) -> Server {
-    let definition: Value =
+    let mut listed: Value =
         serde_json::from_str(include_str!("../listed-tool.json")).expect("the file is JSON");
-    let about = definition["description"].as_str().expect("it has a description");
     (0..count).fold(server, |server, index| {
-        let name = format!("tool_{index:04}");
-        let body = async |_: ToolCall| Ok(ToolResult::new(["done"]));
-        let tool = Tool::with_schema(name, definition["inputSchema"].clone(), body);
-        server.tool(tool.description(about))
+        listed["name"] = format!("tool_{index:04}").into();
+        let definition = serde_json::from_value(listed.clone()).expect("it defines a tool");
+        server.tool(Tool::forwarded(definition, async |_: ToolCall| Ok(ToolResult::new(["done"]))))
     })
 }
 

@@ -15,8 +15,13 @@ pub(crate) struct Rules {
     /// By the reference that points to them.
     definitions: HashMap<String, Shape>,
     /// A hand-written schema may use all of JSON Schema, so a full validator has the last word.
-    #[cfg(feature = "json-schema")]
-    validator: Option<jsonschema::Validator>,
+    validator: Option<Box<dyn Validator>>,
+}
+
+/// A trait, so that a program with no hand-written schema links none of the validator.
+trait Validator: std::fmt::Debug + Send + Sync {
+    /// The problems that stand, given those that the shapes found.
+    fn judge(&self, value: &Value, found: Problems) -> Problems;
 }
 
 impl Rules {
@@ -35,7 +40,7 @@ impl Rules {
             .with_pattern_options(jsonschema::PatternOptions::regex())
             .build(schema)
             .map_err(|error| format!("the schema is invalid: {error}"))?;
-        Ok(Self { validator: Some(validator), ..Self::compile(schema, &mut Vec::new()) })
+        Ok(Self { validator: Some(Box::new(validator)), ..Self::compile(schema, &mut Vec::new()) })
     }
 
     fn compile(schema: &Value, unusable: &mut Vec<String>) -> Self {
@@ -103,29 +108,31 @@ impl Rules {
     /// Checks and converts a whole value.
     pub(crate) fn check(&self, value: &mut Value, conversion: Conversion, size: usize) -> Problems {
         let problems = self.check_part(&self.root, value, &Path::Root, (conversion, size));
-        #[cfg(feature = "json-schema")]
-        if let Some(validator) = &self.validator {
-            return with_verdict(validator, value, problems);
+        match &self.validator {
+            Some(validator) => validator.judge(value, problems),
+            None => problems,
         }
-        problems
     }
 }
 
 #[cfg(feature = "json-schema")]
-fn with_verdict(validator: &jsonschema::Validator, value: &Value, found: Problems) -> Problems {
-    if validator.is_valid(value) {
-        return found.if_misspelt();
-    }
-    if found.count() > 0 {
-        return found;
-    }
-    let mut problems = Problems::default();
-    for error in validator.iter_errors(value).take(20) {
-        let place = error.instance_path().as_str().trim_start_matches('/').replace('/', ".");
-        let path = if place.is_empty() { Path::Root } else { Path::Key(&Path::Root, &place) };
-        let cause = error.masked().to_string();
+impl Validator for jsonschema::Validator {
+    fn judge(&self, value: &Value, found: Problems) -> Problems {
+        if self.is_valid(value) {
+            return found.if_misspelt();
+        }
+        if found.count() > 0 {
+            return found;
+        }
+        let mut problems = Problems::default();
+        for error in self.iter_errors(value).take(20) {
+            let place = error.instance_path().as_str().trim_start_matches('/').replace('/', ".");
+            let path = if place.is_empty() { Path::Root } else { Path::Key(&Path::Root, &place) };
+            let cause = error.masked().to_string();
+            problems.add(&path, || {
+                format!("breaks the schema: {}", callboard_protocol::excerpt(&cause))
+            });
+        }
         problems
-            .add(&path, || format!("breaks the schema: {}", callboard_protocol::excerpt(&cause)));
     }
-    problems
 }

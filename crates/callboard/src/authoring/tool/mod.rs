@@ -35,7 +35,7 @@ pub struct Tool {
 enum OutputSchema {
     Derived(Option<Value>),
     #[cfg(feature = "json-schema")]
-    HandWritten(Value),
+    HandWritten(Value, Result<Box<crate::schema::Rules>, String>),
     /// Another server's promise, which is that server's to keep.
     Forwarded(Option<Value>),
 }
@@ -136,7 +136,8 @@ impl Tool {
     #[cfg(feature = "json-schema")]
     #[must_use]
     pub fn output_schema(mut self, schema: Value) -> Self {
-        self.output = OutputSchema::HandWritten(schema);
+        let rules = crate::schema::Rules::hand_written(&schema).map(Box::new);
+        self.output = OutputSchema::HandWritten(schema, rules);
         self
     }
 

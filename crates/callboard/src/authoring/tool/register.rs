@@ -106,9 +106,7 @@ impl OutputSchema {
                 (Some(portable(schema, Direction::Output)), rules)
             }
             #[cfg(feature = "json-schema")]
-            Self::HandWritten(schema) => {
-                (Some(schema.clone()), Some(Rules::hand_written(&schema)?))
-            }
+            Self::HandWritten(schema, rules) => (Some(schema), Some(*rules?)),
         })
     }
 }
