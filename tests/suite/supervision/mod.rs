@@ -12,5 +12,6 @@ mod deadlines;
 mod healing;
 mod isolation;
 mod own_main;
+mod saturation;
 mod shutdown;
 mod workers;

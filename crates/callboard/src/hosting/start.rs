@@ -16,7 +16,7 @@ use crate::authoring::server::{Contents, Hook, Preparation, StateSource};
 use crate::isolation::Isolation;
 use crate::runtime::entry::Entry;
 use crate::runtime::scope::Scope;
-use crate::runtime::{Phase, Runtime, router, watchdog};
+use crate::runtime::{Phase, Runtime, router};
 use crate::storage;
 use crate::tasks::scheduler;
 use crate::telemetry::admin::Admin;
@@ -70,9 +70,8 @@ impl Server {
         let runtime = Runtime::new(self.identity, self.settings, self.plugins, isolation)?;
         let mut running = RunningServer::new(runtime.clone());
         register(&runtime, self.contents, None, &mut running.parts)?;
-        router::start(&runtime).await.map_err(|error| ServeError::Failed(error.to_string()))?;
+        router::start(&runtime)?;
         if !runtime.isolation.is_worker() {
-            watchdog::start(&runtime)?;
             running.background.spawn(scheduler::run(runtime.clone()));
             running.background.spawn(storage::purge(runtime.clone()));
             running.background.spawn(auth::refresh(runtime.clone()));

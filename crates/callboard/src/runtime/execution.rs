@@ -18,6 +18,7 @@ use super::ending::{Ending, Output, Stop};
 use super::entry::Body;
 use super::outbox::Stoppable;
 use super::reply::Reply;
+use super::router::finished;
 use super::session_actor::Busy;
 use super::{Phase, spawn_child, watchdog};
 use crate::auth::quotas::Quota;
@@ -76,12 +77,6 @@ struct Execution;
 /// Its message type, by which a supervisor knows an Execution. None is ever sent.
 pub(super) enum ExecutionMessage {}
 
-/// The normal exit of an Execution or a Worker. Leaving `post_start` with it, rather than asking to stop,
-/// spares ractor a message loop that would never see a message, and the supervisor an event.
-#[derive(Debug, thiserror::Error)]
-#[error("finished")]
-pub(super) struct Finished;
-
 impl Actor for Execution {
     type Msg = ExecutionMessage;
     type Arguments = Box<Guard>;
@@ -97,11 +92,11 @@ impl Actor for Execution {
 
     async fn post_start(
         &self,
-        _: ActorRef<Self::Msg>,
+        myself: ActorRef<Self::Msg>,
         guard: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
         guard.run().await?;
-        Err(Box::new(Finished))
+        Err(finished(&myself))
     }
 }
 
@@ -136,8 +131,7 @@ impl Guard {
 
         // Most calls finish in one poll, and need no timer and no place in the registry.
         let result = match poll_fn(|cx| Poll::Ready(Pin::new(&mut work).poll(cx))).await {
-            // Left for the drop, which comes after the supervisor is told. tokio runs the task that
-            // was woken last first, so the reply is written while its memory is still in cache.
+            // Left for the drop, so that the call's places are free as soon as its reply is.
             Poll::Ready(result) => result.map(|finished| *ending = Some(finished)),
             Poll::Pending => {
                 *is_listed = true;

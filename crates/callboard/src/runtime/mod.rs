@@ -30,7 +30,7 @@ pub(crate) mod scope;
 pub(crate) mod session;
 pub(crate) mod session_actor;
 pub(crate) mod sessions;
-pub(crate) mod watchdog;
+mod watchdog;
 pub(crate) mod worker;
 
 use std::future::poll_fn;

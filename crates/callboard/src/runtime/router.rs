@@ -1,33 +1,68 @@
 //! The Router actor: the root of the tree, which restarts what fails.
 
 use std::collections::VecDeque;
+use std::io;
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::FutureExt;
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SupervisionEvent};
+use tokio::runtime::Handle;
+use tokio::task::coop::unconstrained;
 
-use super::execution::{ExecutionMessage, Finished};
+use super::execution::ExecutionMessage;
 use super::pool::{Summon, ThreadPool};
 use super::session_actor::CheckIdle;
 use super::worker::WorkerMessage;
-use super::{Phase, Runtime};
+use super::{Phase, Runtime, watchdog};
 use crate::telemetry::metrics::ActorKind;
 
-/// Starts the tree.
-pub(crate) async fn start(runtime: &Arc<Runtime>) -> Result<(), ractor::SpawnErr> {
-    let (router, life) = Router::spawn(None, Router, runtime.clone()).await?;
+/// Starts the tree, and the watchdog beside its root.
+///
+/// They have a thread of their own. On a busy event loop the Router would get a turn too seldom,
+/// and its mailbox has no bound.
+pub(crate) fn start(runtime: &Arc<Runtime>) -> io::Result<()> {
+    let event_loop = Handle::current();
+    let own_loop = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
+    let spawned = {
+        let _entered = own_loop.enter();
+        let router = Router { event_loop: event_loop.clone() };
+        unconstrained(Router::spawn(None, router, runtime.clone())).now_or_never()
+    };
+    let (router, life) = spawned.and_then(Result::ok).expect("its `pre_start` cannot wait or fail");
     let _ = runtime.router.set(router.get_cell());
     runtime.metrics.count_start(ActorKind::Router);
     start_pool(runtime);
-    let runtime = runtime.clone();
-    tokio::spawn(async move {
-        let _ = life.await;
+    if !runtime.isolation.is_worker() {
+        own_loop.spawn(watchdog::patrol(runtime.clone(), event_loop));
+    }
+    // Dropping a tokio runtime is not allowed here, and a failed spawn would drop it.
+    let (runtime, own_loop) = (runtime.clone(), ManuallyDrop::new(own_loop));
+    let supervise = move || {
+        let _ = ManuallyDrop::into_inner(own_loop).block_on(life);
         if !runtime.has_reached(Phase::Closed) {
             runtime.fail("the Router actor stopped".into());
         }
         runtime.pool.close();
-    });
-    Ok(())
+    };
+    std::thread::Builder::new().name("callboard-router".into()).spawn(supervise).map(drop)
+}
+
+/// Keeps an exit that is no fault from the supervisor, which would only have to discard it.
+pub(super) fn unlink(actor: &ActorCell) {
+    actor.try_get_supervisor().into_iter().for_each(|supervisor| actor.unlink(supervisor));
+}
+
+/// The normal exit of an actor that works in `post_start`. Leaving with an error, rather than
+/// asking to stop, spares ractor a message loop that would never see a message.
+pub(super) fn finished(actor: &ActorCell) -> ActorProcessingErr {
+    #[derive(Debug, thiserror::Error)]
+    #[error("finished")]
+    struct Finished;
+
+    unlink(actor);
+    Box::new(Finished)
 }
 
 fn start_pool(runtime: &Runtime) {
@@ -53,11 +88,10 @@ pub(super) fn failed_child(
     runtime: &Runtime,
     event: SupervisionEvent,
 ) -> Option<(ActorCell, ActorKind)> {
-    let child = match event {
-        SupervisionEvent::ActorFailed(child, cause) if !cause.is::<Finished>() => child,
-        // Our actors give no reason when they stop of their own accord.
-        SupervisionEvent::ActorTerminated(child, _, Some(_)) => child,
-        _ => return None,
+    let (SupervisionEvent::ActorFailed(child, _) | SupervisionEvent::ActorTerminated(child, ..)) =
+        event
+    else {
+        return None;
     };
     let kind = kind_of(&child);
     runtime.metrics.count_failure(kind);
@@ -80,7 +114,10 @@ impl RestartBudget {
     }
 }
 
-struct Router;
+struct Router {
+    /// Where its children run.
+    event_loop: Handle,
+}
 
 impl Actor for Router {
     type Msg = ();
@@ -101,6 +138,7 @@ impl Actor for Router {
         event: SupervisionEvent,
         (runtime, pool_restarts): &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
+        let _entered = self.event_loop.enter();
         match failed_child(runtime, event) {
             Some((_, ActorKind::Pool)) if pool_restarts.spend() => {
                 tracing::warn!("restarting the ThreadPool actor");

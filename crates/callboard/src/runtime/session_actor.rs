@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, ActorStatus, SupervisionEvent};
 
-use super::router::{RestartBudget, failed_child};
+use super::router::{RestartBudget, failed_child, unlink};
 use super::session::{Session, Transport};
 use super::{Runtime, spawn_child};
 use crate::telemetry::metrics::ActorKind;
@@ -185,6 +185,7 @@ impl Actor for SessionActor {
             None => {
                 activity.actor = None;
                 runtime.sessions.awake.remove(&myself.get_id());
+                unlink(&myself);
                 myself.stop(None);
             }
         }

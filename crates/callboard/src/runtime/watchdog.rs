@@ -6,6 +6,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
 use super::{Phase, Runtime, next_id};
@@ -51,35 +52,31 @@ impl Drop for Watched {
     }
 }
 
-pub(crate) fn start(runtime: &Arc<Runtime>) -> std::io::Result<()> {
-    let (runtime, event_loop) = (Arc::downgrade(runtime), tokio::runtime::Handle::current());
-    let patrol = move || {
-        // For each slot: the poll that was last seen running, and in how many samples.
-        let mut seen = HashMap::<u64, (u64, u32)>::new();
-        let mut logged = HashMap::<u64, Instant>::new();
-        let mut probe = None;
-        loop {
-            std::thread::sleep(SAMPLE_EVERY);
-            let Some(runtime) = runtime.upgrade().filter(|r| !r.has_reached(Phase::Closed)) else {
-                return;
-            };
-            // This also wakes another thread, in case the one that polled for I/O is blocked.
-            let (delay, sent) = (runtime.metrics.loop_delay.clone(), Instant::now());
-            if probe.as_ref().is_none_or(JoinHandle::is_finished) {
-                probe = Some(event_loop.spawn(async move { delay.record(sent.elapsed()) }));
-            }
-            let earlier = std::mem::take(&mut seen);
-            for (slot, entry, poll) in running_polls() {
-                let same = earlier.get(&slot).filter(|(earlier, _)| *earlier == poll);
-                let samples = same.map_or(1, |(_, samples)| samples + 1);
-                seen.insert(slot, (poll, samples));
-                if samples == 2 {
-                    report(&runtime, entry, &mut logged);
-                }
+pub(super) async fn patrol(runtime: Arc<Runtime>, event_loop: Handle) {
+    // For each slot: the poll that was last seen running, and in how many samples.
+    let mut seen = HashMap::<u64, (u64, u32)>::new();
+    let mut logged = HashMap::<u64, Instant>::new();
+    let mut probe = None;
+    loop {
+        tokio::time::sleep(SAMPLE_EVERY).await;
+        if runtime.has_reached(Phase::Closed) {
+            return;
+        }
+        // This also wakes another thread, in case the one that polled for I/O is blocked.
+        let (delay, sent) = (runtime.metrics.loop_delay.clone(), Instant::now());
+        if probe.as_ref().is_none_or(JoinHandle::is_finished) {
+            probe = Some(event_loop.spawn(async move { delay.record(sent.elapsed()) }));
+        }
+        let earlier = std::mem::take(&mut seen);
+        for (slot, entry, poll) in running_polls() {
+            let same = earlier.get(&slot).filter(|(earlier, _)| *earlier == poll);
+            let samples = same.map_or(1, |(_, samples)| samples + 1);
+            seen.insert(slot, (poll, samples));
+            if samples == 2 {
+                report(&runtime, entry, &mut logged);
             }
         }
-    };
-    std::thread::Builder::new().name("callboard-watch".into()).spawn(patrol).map(drop)
+    }
 }
 
 fn running_polls() -> Vec<(u64, u64, u64)> {

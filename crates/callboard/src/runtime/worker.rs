@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::process::Command;
 
-use super::execution::Finished;
+use super::router::finished;
 use super::{Phase, spawn_child};
 use crate::children::{self, Ended};
 use crate::{ActorKind, Child, ServerHandle};
@@ -48,11 +48,11 @@ impl Actor for Worker {
 
     async fn post_start(
         &self,
-        _: ActorRef<Self::Msg>,
+        myself: ActorRef<Self::Msg>,
         life: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
         match life.await {
-            Ended::Dismissed => Err(Box::new(Finished)),
+            Ended::Dismissed => Err(finished(&myself)),
             Ended::Exited | Ended::Killed => Err("its process failed".into()),
         }
     }
