@@ -101,8 +101,8 @@ impl Next {
 
     /// Passes the call on.
     pub fn run(self, call: ToolCall) -> ToolFuture {
-        let entry = Arc::clone(&call.context.call.entry);
-        let tool = entry.tool().expect("only a tool's entry gets a ToolCall");
+        let held = Arc::clone(&call.context.call);
+        let tool = held.entry.tool().expect("only a tool's entry gets a ToolCall");
         match tool.middleware.get(self.layer) {
             Some(middleware) => middleware.call(call, Self { layer: self.layer + 1 }),
             None => tool.handler.call(call),

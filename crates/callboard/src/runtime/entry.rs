@@ -30,6 +30,8 @@ pub(crate) type Completer =
 /// Stands for the name of an argument, in a completer that serves them all.
 pub(crate) const ANY_ARGUMENT: &str = "";
 
+// Aligned away from its `Arc`'s count, which every call changes.
+#[repr(align(64))]
 pub(crate) struct Entry {
     /// Grows with each registration, so it also orders lists and makes stable cursors.
     pub(crate) id: u64,

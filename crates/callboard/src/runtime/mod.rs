@@ -71,6 +71,8 @@ use sessions::Sessions;
 pub(crate) type Registry<K, V> = dashmap::DashMap<K, V, foldhash::fast::RandomState>;
 
 /// One running server.
+// Aligned away from its `Arc`'s count, which every call changes.
+#[repr(align(64))]
 pub(crate) struct Runtime {
     pub(crate) identity: Identity,
     /// `identity.implementation` as every 2026-07-28 result carries it.

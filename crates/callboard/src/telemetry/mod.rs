@@ -10,5 +10,6 @@ mod otlp;
 pub(crate) mod requests;
 mod scrape;
 mod series;
+mod tally;
 pub(crate) mod tokens;
 pub(crate) mod traces;

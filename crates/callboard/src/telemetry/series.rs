@@ -8,12 +8,14 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use metrics::{Counter, Gauge, GaugeFn, Histogram, HistogramFn, Key, Label};
+use metrics::{Counter, Gauge, Histogram, Key, Label};
 use metrics_exporter_prometheus::LabelSet;
 use metrics_exporter_prometheus::formatting::{
     write_help_line, write_metric_line, write_type_line,
 };
 use parking_lot::Mutex;
+
+use super::tally::Tally;
 
 /// From a call that does nothing to a job that runs all night.
 const SECONDS: [f64; 26] = [
@@ -32,36 +34,17 @@ pub(crate) struct Series(Arc<Mutex<BTreeMap<&'static str, Family>>>);
 
 #[derive(Clone)]
 struct Family {
-    kind: Kind,
+    /// Its type, by Prometheus's name.
+    kind: &'static str,
     help: &'static str,
-    members: BTreeMap<Vec<(&'static str, String)>, Arc<Cells>>,
+    members: BTreeMap<Vec<(&'static str, String)>, Value>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Kind {
-    Counter,
-    /// A counter that need not be a whole number.
-    Total,
-    Gauge,
-    Histogram(&'static [f64]),
-}
-
-struct Cells {
-    /// A counter's number, or the bits of a float: a gauge's value or a histogram's sum.
-    value: Arc<AtomicU64>,
-    edges: &'static [f64],
-    /// The samples up to each edge and above the one before, and last those above all.
-    buckets: Box<[AtomicU64]>,
-}
-
-impl HistogramFn for Cells {
-    fn record(&self, sample: f64) {
-        let bucket = self.edges.iter().take_while(|&&edge| edge < sample).count();
-        self.buckets[bucket].fetch_add(1, Relaxed);
-        if sample != 0.0 {
-            GaugeFn::increment(&self.value, sample);
-        }
-    }
+#[derive(Clone)]
+enum Value {
+    Tally(Arc<Tally>),
+    /// The bits of a float.
+    Level(Arc<AtomicU64>),
 }
 
 impl Series {
@@ -71,21 +54,7 @@ impl Series {
         help: &'static str,
         labels: &Labels<'_>,
     ) -> Counter {
-        Counter::from_arc(self.cells(Kind::Counter, name, help, labels).value.clone())
-    }
-
-    pub(crate) fn gauge(
-        &self,
-        name: &'static str,
-        help: &'static str,
-        labels: &Labels<'_>,
-    ) -> Gauge {
-        Gauge::from_arc(self.cells(Kind::Gauge, name, help, labels).value.clone())
-    }
-
-    /// A counter that is set from a total that something else keeps.
-    pub(super) fn total(&self, name: &'static str, help: &'static str) -> Gauge {
-        Gauge::from_arc(self.cells(Kind::Total, name, help, &[]).value.clone())
+        Counter::from_arc(self.tally("counter", name, help, labels, &[]))
     }
 
     /// Its buckets follow from the unit that its name ends in.
@@ -96,28 +65,62 @@ impl Series {
         labels: &Labels<'_>,
     ) -> Histogram {
         let edges: &[f64] = if name.ends_with("_tokens") { &TOKENS } else { &SECONDS };
-        Histogram::from_arc(self.cells(Kind::Histogram(edges), name, help, labels))
+        Histogram::from_arc(self.tally("histogram", name, help, labels, edges))
     }
 
-    fn cells(
+    pub(crate) fn gauge(
         &self,
-        kind: Kind,
         name: &'static str,
         help: &'static str,
         labels: &Labels<'_>,
-    ) -> Arc<Cells> {
+    ) -> Gauge {
+        self.level("gauge", name, help, labels)
+    }
+
+    /// A counter that is set from a total that something else keeps.
+    pub(super) fn total(&self, name: &'static str, help: &'static str) -> Gauge {
+        self.level("counter", name, help, &[])
+    }
+
+    fn tally(
+        &self,
+        kind: &'static str,
+        name: &'static str,
+        help: &'static str,
+        labels: &Labels<'_>,
+        edges: &'static [f64],
+    ) -> Arc<Tally> {
+        match self.find_or_add(kind, name, help, labels, Value::Tally(Tally::new(edges).into())) {
+            Value::Tally(tally) => tally,
+            Value::Level(_) => unreachable!("{name} has two types"),
+        }
+    }
+
+    fn level(
+        &self,
+        kind: &'static str,
+        name: &'static str,
+        help: &'static str,
+        labels: &Labels<'_>,
+    ) -> Gauge {
+        match self.find_or_add(kind, name, help, labels, Value::Level(Arc::default())) {
+            Value::Level(bits) => Gauge::from_arc(bits),
+            Value::Tally(_) => unreachable!("{name} has two types"),
+        }
+    }
+
+    fn find_or_add(
+        &self,
+        kind: &'static str,
+        name: &'static str,
+        help: &'static str,
+        labels: &Labels<'_>,
+        new: Value,
+    ) -> Value {
         let labels = labels.iter().map(|&(label, value)| (label, value.to_owned())).collect();
         let mut families = self.0.lock();
         let family = families.entry(name).or_insert(Family { kind, help, members: [].into() });
-        let make = || {
-            let (edges, buckets) = match kind {
-                Kind::Histogram(edges) => (edges, edges.len() + 1),
-                _ => (&[][..], 0),
-            };
-            let buckets = (0..buckets).map(|_| AtomicU64::default()).collect();
-            Arc::new(Cells { value: Arc::default(), edges, buckets })
-        };
-        family.members.entry(labels).or_insert_with(make).clone()
+        family.members.entry(labels).or_insert(new).clone()
     }
 
     pub(super) fn render(&self) -> String {
@@ -125,15 +128,10 @@ impl Series {
         let families = self.0.lock().clone();
         let mut text = String::new();
         for (name, Family { kind, help, members }) in families {
-            let type_name = match kind {
-                Kind::Counter | Kind::Total => "counter",
-                Kind::Gauge => "gauge",
-                Kind::Histogram(_) => "histogram",
-            };
             write_help_line(&mut text, name, None, None, help);
-            write_type_line(&mut text, name, None, None, type_name);
-            for (labels, cells) in members {
-                cells.write(kind, name, &label_set(labels), &mut text);
+            write_type_line(&mut text, name, None, None, kind);
+            for (labels, value) in members {
+                value.write(name, &label_set(labels), &mut text);
             }
             text.push('\n');
         }
@@ -141,24 +139,23 @@ impl Series {
     }
 }
 
-impl Cells {
-    fn write(&self, kind: Kind, name: &str, labels: &LabelSet, text: &mut String) {
+impl Value {
+    fn write(&self, name: &str, labels: &LabelSet, text: &mut String) {
         type Shown<'a> = &'a dyn std::fmt::Display;
         let mut line = |suffix, edge: Option<Shown<'_>>, value: Shown<'_>| {
             write_metric_line(text, name, suffix, labels, edge.map(|it| ("le", it)), value, None);
         };
-        let value = self.value.load(Relaxed);
-        match kind {
-            Kind::Counter => line(None, None, &value),
-            Kind::Total | Kind::Gauge => line(None, None, &f64::from_bits(value)),
-            Kind::Histogram(edges) => {
-                let edges = edges.iter().map(|edge| edge as Shown<'_>).chain([&"+Inf" as _]);
+        match self {
+            Self::Level(bits) => line(None, None, &f64::from_bits(bits.load(Relaxed))),
+            Self::Tally(tally) if tally.edges.is_empty() => line(None, None, &tally.bucket(0)),
+            Self::Tally(tally) => {
+                let edges = tally.edges.iter().map(|edge| edge as Shown<'_>).chain([&"+Inf" as _]);
                 let mut count = 0;
-                for (edge, bucket) in edges.zip(&self.buckets) {
-                    count += bucket.load(Relaxed);
+                for (place, edge) in edges.enumerate() {
+                    count += tally.bucket(place);
                     line(Some("bucket"), Some(edge), &count);
                 }
-                line(Some("sum"), None, &f64::from_bits(value));
+                line(Some("sum"), None, &tally.sum());
                 line(Some("count"), None, &count);
             }
         }
