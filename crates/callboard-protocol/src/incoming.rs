@@ -12,7 +12,7 @@ use crate::members::{Found, Reader, TOO_DEEP, member};
 use crate::{LongText, MAX_NESTING, Raw, RequestId, RpcError};
 
 /// The most messages in a batch. Each one costs far more than its bytes.
-pub const MAX_BATCH: usize = 256;
+const MAX_BATCH: usize = 256;
 
 /// What one HTTP body or stdio line holds.
 #[derive(Debug)]

@@ -73,7 +73,7 @@ impl Revision {
     }
 
     /// Whether tools have `outputSchema` and `structuredContent`.
-    pub fn has_structured_output(self) -> bool {
+    pub(crate) fn has_structured_output(self) -> bool {
         self >= Self::V2025_06_18
     }
 

@@ -37,7 +37,8 @@ impl Store {
 
     /// Gives this member's oldest letters to `read`, in order, and then deletes them. Each is read
     /// once, wherever a connection breaks: after an error, the next call goes on from there.
-    pub async fn collect(&self, mut read: impl FnMut(String)) -> Result<()> {
+    /// Says whether more may be waiting.
+    pub async fn collect(&self, mut read: impl FnMut(String)) -> Result<bool> {
         let mut undeleted = self.undeleted_mail.lock().await;
         self.delete_mail(&mut undeleted).await?;
         let sql = "SELECT number, body FROM callboard_mail WHERE member = $1
@@ -46,7 +47,8 @@ impl Store {
             undeleted.push(row.number().to_string());
             read(row.text());
         }
-        self.delete_mail(&mut undeleted).await
+        let was_full = undeleted.len() == BATCH;
+        self.delete_mail(&mut undeleted).await.map(|()| was_full)
     }
 
     /// By their numbers and not up to the last, since a letter with a lower number may be committed later.

@@ -10,6 +10,9 @@ import pytest
 
 from support import BINARIES, CHECKOUT
 
+# The first of them builds every dependency.
+pytestmark = pytest.mark.timeout(900)
+
 # One folder for every project, so that their dependencies are built once.
 TARGET = BINARIES.parent / "adoption"
 CONVERT = ["call", "convert", "value=5", "from_unit=mi", "to_unit=km", "--"]
@@ -129,6 +132,6 @@ def test_with_an_older_rusqlite_and_axum(packages):
     ) as server:
         try:
             url = server.stdout.readline().strip()
-            assert "sqlite 3." in run(BINARIES / "callboard", "call", "version", url, cwd=packages)
+            assert "sqlite 3." in run(BINARIES / "callboard", "call", url, "version", cwd=packages)
         finally:
             server.kill()

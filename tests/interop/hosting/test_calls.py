@@ -167,14 +167,34 @@ def test_scopes_guard_a_tool(host, keys):
         assert (error["code"], error["data"]["requiredScopes"]) == (-31004, ["admin"])
 
 
-@pytest.mark.parametrize("has_keys", [True, False])
-def test_a_servers_scopes_guard_what_it_does_not_list(tmp_path, keys, has_keys):
-    hosted = {"command": COMMANDS["fixtures"], "scopes": ["admin"]}
-    (file := tmp_path / "callboard.json").write_text(json.dumps({"servers": {"a": hosted}}))
-    server = Server("callboard", "http", ["--api-keys", keys] * has_keys, tmp_path)
+@contextmanager
+def host_guarded(folder, flags, **others):
+    """The fixtures behind the scope `admin`, beside any other servers."""
+    servers = {"guarded": {"command": COMMANDS["fixtures"], "scopes": ["admin"]}, **others}
+    (file := folder / "callboard.json").write_text(json.dumps({"servers": servers}))
+    server = Server("callboard", "http", flags, folder)
     server.command[1:1] = ["serve", str(file)]
     with server:
         server.wait_until_ready()
+        yield server
+
+
+def test_a_change_is_not_told_under_a_uri_that_is_open_to_all(tmp_path, keys):
+    others_uri, own_uri = "demo://resource/dynamic/text/1", "test://watched-resource"
+    other = {"command": COMMANDS["everything"]}
+    with host_guarded(tmp_path, ["--api-keys", keys], other=other) as server:
+        ada = sign_in(server, LEGACY, "ada")
+        ada.link.listen()
+        for uri in [others_uri, own_uri]:
+            assert ada.request("resources/subscribe", uri=uri)["result"] == {}
+            assert text(ada.call("guarded_test_trigger_resource_update", uri=uri))
+        update = ada.until(lambda it: it.get("method") == "notifications/resources/updated")
+        assert update["params"]["uri"] == own_uri
+
+
+@pytest.mark.parametrize("has_keys", [True, False])
+def test_a_servers_scopes_guard_what_it_does_not_list(tmp_path, keys, has_keys):
+    with host_guarded(tmp_path, ["--api-keys", keys] * has_keys) as server:
         bob = sign_in(server, LEGACY, "bob")
         for uri in ["test://static-text", "test://unlisted"]:
             assert bob.request("resources/subscribe", uri=uri)["error"]["code"] == -31004

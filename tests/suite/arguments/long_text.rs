@@ -85,3 +85,17 @@ fn middleware_can_replace_it_or_wait_before_it_is_read() {
         format!("2 {text}")
     );
 }
+
+#[test]
+fn it_is_nothing_to_a_resource_whose_arguments_are_in_its_uri() {
+    #[resource("files://{name}")]
+    async fn file(name: String) -> String {
+        name
+    }
+    let mut client = TestClient::new(server().resource(file));
+    for name in ["a".into(), "a".repeat(1100)] {
+        let smuggled = json!({ "name": format!("../{}", "b".repeat(1097)) });
+        let params = json!({ "uri": format!("files://{name}"), "arguments": smuggled });
+        assert_eq!(client.request("resources/read", params).unwrap()["contents"][0]["text"], name);
+    }
+}

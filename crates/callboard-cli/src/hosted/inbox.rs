@@ -22,6 +22,8 @@ pub(super) struct Inbox {
     pub(super) lists_changed: Notify,
     pub(super) outbox: Arc<Outbox>,
     handle: ServerHandle,
+    /// What a caller needs for all that the server offers.
+    scopes: Vec<String>,
     /// By call id, which is also the progress token, so the oldest comes first.
     calls: Mutex<BTreeMap<u64, Waiting>>,
     has_spoken: AtomicBool,
@@ -42,12 +44,13 @@ impl Drop for Attendance<'_> {
 }
 
 impl Inbox {
-    pub(super) fn new(server: &str, handle: ServerHandle, outbox: Arc<Outbox>) -> Self {
+    pub(super) fn new(hosted: &super::Hosted, outbox: Arc<Outbox>) -> Self {
         Self {
-            server: server.into(),
+            server: hosted.name.clone(),
             lists_changed: Notify::new(),
             outbox,
-            handle,
+            handle: hosted.handle.clone(),
+            scopes: hosted.config.scopes.clone(),
             calls: Mutex::default(),
             has_spoken: false.into(),
         }
@@ -99,7 +102,15 @@ impl Inbox {
                 }
             }
             ("notifications/resources/updated", _) => {
-                params["uri"].as_str().into_iter().for_each(|it| self.handle.resource_updated(it));
+                // Another server's template may match the URI, and let anyone subscribe to it.
+                let is_guarded = |uri: &&str| {
+                    let needed = self.handle.scopes_to_subscribe(uri);
+                    self.scopes.iter().all(|scope| needed.contains(scope))
+                };
+                params["uri"]
+                    .as_str()
+                    .filter(is_guarded)
+                    .inspect(|it| self.handle.resource_updated(it));
             }
             _ if method.ends_with("/list_changed") => self.lists_changed.notify_one(),
             _ => {}

@@ -125,6 +125,7 @@ impl Outbox {
     /// Fails the requests that wait, and all later ones.
     pub(super) fn close(&self) {
         *self.state.lock() = State { is_closed: true, ..State::default() };
+        self.taken.notify_one();
     }
 
     pub(super) fn is_closed(&self) -> bool {

@@ -71,7 +71,7 @@ impl Process {
             return Err("its streams are not pipes".into());
         };
         let outbox = Arc::<Outbox>::default();
-        let inbox = Arc::new(Inbox::new(&hosted.name, hosted.handle.clone(), outbox.clone()));
+        let inbox = Arc::new(Inbox::new(hosted, outbox.clone()));
         let (handshake, responses) = Handshake::new(outbox.clone());
         let log = tokio::spawn(pipes::log_lines(stderr, hosted.name.clone()));
         let conversation = tokio::spawn(pipes::converse(stdin, stdout, inbox.clone(), responses));

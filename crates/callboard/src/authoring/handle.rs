@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ractor::ActorCell;
 
 use super::error::DefinitionError;
+use crate::dispatch::find_resource;
 use crate::replicas::Letter;
 use crate::runtime::Runtime;
 use crate::runtime::catalog::Shelf;
@@ -74,6 +75,13 @@ impl ServerHandle {
         self.runtime.announce(|| Letter::ResourceUpdated(uri.into()));
     }
 
+    /// The scopes that a caller needs in order to hear of changes to `uri`.
+    pub fn scopes_to_subscribe(&self, uri: &str) -> Vec<String> {
+        let Ok((entry, _)) = find_resource(&self.runtime, uri) else { return Vec::new() };
+        let more = entry.resource().into_iter().flat_map(|it| &it.subscription_scopes);
+        entry.scopes.iter().chain(more).cloned().collect()
+    }
+
     /// Calls `observe` with the URI whenever a client subscribes to a resource. It must not
     /// block. A later observer replaces this one.
     pub fn on_subscription(&self, observe: impl Fn(&str) + Send + Sync + 'static) {
@@ -113,7 +121,8 @@ impl ServerHandle {
     }
 
     /// Kills an actor and those under it, as a fault would, and says whether it was alive.
-    /// Their calls are answered with an error. Killing the router stops the server.
+    /// Their calls are answered with an error. Killing the router stops the server. It is for
+    /// testing how a server recovers.
     pub fn kill_actor(&self, id: u64) -> bool {
         let found = self.tree().into_iter().find(|(actor, _)| actor.get_id().pid() == id);
         found.map(|(actor, _)| actor.kill()).is_some()

@@ -94,7 +94,7 @@ pub(super) fn read_resource(runtime: &Arc<Runtime>, reply: Reply, request: &Requ
     start(runtime, reply, request, target);
 }
 
-pub(super) fn find_resource(
+pub(crate) fn find_resource(
     runtime: &Runtime,
     uri: &str,
 ) -> Result<(Arc<Entry>, Arguments), &'static str> {
@@ -225,7 +225,10 @@ fn start(
         input,
         Some(&reply.observed),
     );
-    call.state.get_mut().long_text = request.params.long_text.take();
+    // A resource's arguments come from its URI, whatever else the message holds.
+    if matches!(call.input.arguments, Arguments::InMessage(_)) {
+        call.state.get_mut().long_text = request.params.long_text.take();
+    }
     if call.is_submission() {
         call = call.with_time_left(time_to_wait(&runtime.settings));
     }

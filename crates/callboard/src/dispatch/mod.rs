@@ -20,6 +20,7 @@ use crate::runtime::reply::{Batch, Exchange, Reply};
 use crate::runtime::session::{Session, Standing};
 use crate::storage::sessions::Change;
 use crate::telemetry::requests::Observed;
+pub(crate) use calls::find_resource;
 
 /// Takes a message that came with no headers.
 pub(crate) fn message(runtime: &Arc<Runtime>, exchange: Exchange, message: Message<'_>) {

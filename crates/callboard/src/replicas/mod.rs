@@ -1,7 +1,7 @@
 //! Processes that share a store, and the mail by which they act as one server.
 //!
 //! Whatever lives in one process's memory, such as a running call or an open stream, is reached
-//! by a letter. Letters are rows, so none is lost while a connection is down.
+//! by a letter. Letters are rows, so one that is written survives an outage.
 
 pub(crate) mod tunnel;
 
@@ -19,7 +19,7 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use crate::questions::seal::Seal;
-use crate::runtime::budget::Charge;
+use crate::runtime::budget::{self, Charge};
 use crate::runtime::ending::Stop;
 use crate::runtime::listeners::Topic;
 use crate::runtime::{Phase, Runtime, random};
@@ -33,9 +33,9 @@ use tunnel::{Passage, Tunnels};
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 /// Time for a live member to renew its lease once the store is back.
 const RENEWED_WITHIN: Duration = Duration::from_secs(2);
-/// During an outage, later announcements are dropped.
+/// Past this many unwritten letters notifications are dropped, and past twice this, any.
 const MOST_UNSENT: usize = 10_000;
-const SENT_AT_ONCE: usize = 100;
+const SENT_AT_ONCE: usize = 500;
 /// How long a request waits for the other replicas to take in what it changed.
 const SETTLE_WITHIN: Duration = Duration::from_secs(1);
 
@@ -65,6 +65,10 @@ pub(crate) struct Replicas {
 }
 
 impl Letter {
+    fn is_notification(&self) -> bool {
+        matches!(self, Self::ListChanged(_) | Self::ResourceUpdated(_) | Self::ToClient(..))
+    }
+
     fn to_json(&self) -> String {
         serde_json::to_string(self).expect("letters are plain data")
     }
@@ -88,8 +92,10 @@ pub(crate) async fn join(runtime: Arc<Runtime>) -> Result<impl Future<Output = (
 async fn receive(runtime: &Arc<Runtime>, store: &Store) {
     loop {
         let collected = async { runtime.storage.leased().await.and(runtime.collect_mail().await) };
-        if let Err(cause) = collected.await {
-            runtime.storage.complain(&cause);
+        match collected.await {
+            Ok(true) => continue,
+            Ok(false) => {}
+            Err(cause) => runtime.storage.complain(&cause),
         }
         let _ = timeout(LOOK_EVERY, store.database().wait_for_mail(runtime.storage.member())).await;
     }
@@ -118,8 +124,14 @@ impl Runtime {
         if !self.storage.is_shared() || !self.has_reached(Phase::Ready) {
             return;
         }
-        let (letter, mut unsent) = (letter().to_json(), self.replicas.unsent.lock());
-        if unsent.len() >= MOST_UNSENT || self.check_capacity().is_err() {
+        let letter = letter();
+        // A flood of notifications leaves room for cancels and answers.
+        let room = if letter.is_notification() { 1 } else { 2 };
+        let (letter, mut unsent) = (letter.to_json(), self.replicas.unsent.lock());
+        if unsent.len() / room >= MOST_UNSENT
+            || budget::held() / room > self.settings.max_buffered
+            || self.has_reached(Phase::Closed)
+        {
             return self.metrics.notices_dropped.increment(1);
         }
         let charge = Charge::of(letter.len());
@@ -166,7 +178,8 @@ impl Runtime {
         self.mail(member, letter).await
     }
 
-    pub(crate) async fn collect_mail(self: &Arc<Self>) -> Result<(), StoreError> {
+    /// Says whether more may be waiting.
+    pub(crate) async fn collect_mail(self: &Arc<Self>) -> Result<bool, StoreError> {
         // One from a later version, during an upgrade, is passed over.
         let read = |json: String| _ = serde_json::from_str(&json).map(|letter| self.read(letter));
         self.storage.store()?.collect(read).await

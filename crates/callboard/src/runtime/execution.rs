@@ -77,6 +77,13 @@ struct Execution;
 /// Its message type, by which a supervisor knows an Execution. None is ever sent.
 pub(super) enum ExecutionMessage {}
 
+/// Keeps the call's place in the server until the supervisor has read it, which bounds its mailbox.
+#[derive(Debug, thiserror::Error)]
+#[error("the handler panicked")]
+struct Panicked {
+    _place: Option<OwnedSemaphorePermit>,
+}
+
 impl Actor for Execution {
     type Msg = ExecutionMessage;
     type Arguments = Box<Guard>;
@@ -95,8 +102,10 @@ impl Actor for Execution {
         myself: ActorRef<Self::Msg>,
         guard: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
-        guard.run().await?;
-        Err(finished(&myself))
+        Err(match guard.run().await {
+            Ok(()) => finished(&myself),
+            Err(()) => Box::new(Panicked { _place: guard.permit.take() }),
+        })
     }
 }
 
@@ -114,7 +123,8 @@ struct Guard {
 type Panic = Box<dyn Any + Send>;
 
 impl Guard {
-    async fn run(&mut self) -> Result<(), ActorProcessingErr> {
+    /// Fails if the handler panicked.
+    async fn run(&mut self) -> Result<(), ()> {
         let Self { call, admission, permit, is_listed, ending, .. } = self;
         let call = &*call;
         let mut work = pin!(async {
@@ -142,7 +152,6 @@ impl Guard {
         };
         result.map_err(|panic| {
             call.conclude(Err(HandlerError::internal(format!("panic: {}", panic_text(&panic)))));
-            "the handler panicked".into()
         })
     }
 }

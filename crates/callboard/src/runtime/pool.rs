@@ -100,26 +100,38 @@ impl Pool {
     }
 
     fn ask_actor(&self, state: &mut State) {
-        if !state.is_summoned && (!state.idle.is_empty() || self.may_grow(state)) {
+        let may_grow = state.threads - state.stuck < self.max_threads;
+        if !state.is_summoned && (may_grow || !state.idle.is_empty()) {
             let actor = state.actor.as_ref();
             state.is_summoned = actor.is_some_and(|actor| actor.cast(Summon).is_ok());
         }
     }
 
-    fn may_grow(&self, state: &State) -> bool {
-        state.threads - state.stuck < self.max_threads
-    }
-
-    /// Wakes a thread if one is idle. Otherwise counts a new one and says so, if one is needed.
-    fn needs_new_thread(&self) -> bool {
+    /// Wakes a thread if one is idle. Otherwise gives the number to start, and counts them. It
+    /// doubles, so that a few short jobs start few threads and many slow ones wait few turns.
+    fn threads_to_start(&self) -> usize {
         let mut state = self.state.lock();
-        if state.idle.is_empty() && !state.queue.is_empty() && self.may_grow(&state) {
-            state.threads += 1;
-            return true;
+        let working = state.threads - state.stuck;
+        let wanted =
+            state.queue.len().min(working.max(1)).min(self.max_threads.saturating_sub(working));
+        if state.idle.is_empty() && wanted > 0 {
+            state.threads += wanted;
+            return wanted;
         }
         state.is_summoned = false;
         self.summon(state);
-        false
+        0
+    }
+
+    /// Starts a thread that is already counted.
+    fn start_thread(self: &Arc<Self>) -> std::io::Result<()> {
+        let (pool, event_loop) = (self.clone(), tokio::runtime::Handle::current());
+        let thread = std::thread::Builder::new().name("callboard-pool".into());
+        let spawned = thread.stack_size(STACK_SIZE).spawn(move || {
+            let _entered = event_loop.enter();
+            pool.work();
+        });
+        spawned.map(drop).inspect_err(|_| self.state.lock().threads -= 1)
     }
 
     fn work(&self) {
@@ -187,17 +199,8 @@ impl Actor for ThreadPool {
         // A woken thread may take this core at once. Going last, it finds all the calls that were
         // ready, rather than costing two switches of thread for each.
         super::let_others_run().await;
-        if !pool.needs_new_thread() {
-            return Ok(());
-        }
-        let (shared, event_loop) = (pool.clone(), tokio::runtime::Handle::current());
-        let thread = std::thread::Builder::new().name("callboard-pool".into());
-        let spawned = thread.stack_size(STACK_SIZE).spawn(move || {
-            let _entered = event_loop.enter();
-            shared.work();
-        });
-        if let Err(error) = spawned {
-            pool.state.lock().threads -= 1;
+        let starts: Vec<_> = (0..pool.threads_to_start()).map(|_| pool.start_thread()).collect();
+        if let Some(error) = starts.into_iter().find_map(Result::err) {
             tracing::warn!(%error, "cannot start a thread; blocking calls wait for a free one");
             tokio::time::sleep(RETRY_SPAWN_AFTER).await;
             let mut state = pool.state.lock();

@@ -49,7 +49,7 @@ pub(crate) fn start(runtime: &Arc<Runtime>) -> io::Result<()> {
     std::thread::Builder::new().name("callboard-router".into()).spawn(supervise).map(drop)
 }
 
-/// Keeps an exit that is no fault from the supervisor, which would only have to discard it.
+/// Hides a normal exit from the supervisor, which would only have to discard it.
 pub(super) fn unlink(actor: &ActorCell) {
     actor.try_get_supervisor().into_iter().for_each(|supervisor| actor.unlink(supervisor));
 }

@@ -198,7 +198,7 @@ impl Actor for SessionActor {
         event: SupervisionEvent,
         (_, runtime): &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
-        // The default would stop this actor whenever a call ends.
+        // The default would stop this actor whenever a call fails.
         failed_child(runtime, event);
         Ok(())
     }

@@ -152,7 +152,7 @@ impl Metrics {
                 }),
             notices_dropped: series.counter(
                 "callboard_notifications_dropped_total",
-                "Progress and log messages that a client was too slow for, or could not take.",
+                "Messages dropped because a client or the shared store was too slow for them.",
                 &[],
             ),
             stalled_clients: series.counter(

@@ -1,8 +1,8 @@
 //! Serving a request through the replica that holds what it is about: a parked call, or a stream
 //! to resume.
 //!
-//! The [`holder`] sends no more than a window ahead of what the client has read. So the backlog of
-//! a slow reader gathers in the holder's outbox, under the same limits as a local reader's.
+//! The [`holder`] sends no more than a window ahead of what the [`opener`] has taken. So the backlog
+//! of a slow reader gathers in an outbox at one end, under the same limits as a local reader's.
 
 mod holder;
 mod opener;

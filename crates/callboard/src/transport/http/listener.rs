@@ -9,6 +9,7 @@ use http::{Request, Response};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tokio::task::AbortHandle;
+use tokio::task::coop::unconstrained;
 
 use super::connection::{self, RequestBody};
 use super::response::HttpBody;
@@ -18,6 +19,8 @@ use crate::runtime::{Phase, Runtime, next_id};
 
 /// The system lowers this to its own limit. The usual 128 drops a burst of connections.
 const BACKLOG: u32 = 8192;
+/// tokio would allow 64, and on a busy server turns are far apart.
+const ACCEPTS_IN_A_TURN: usize = 1024;
 /// Out of descriptors, accepting fails at once until some are freed.
 const RETRY_ACCEPT_AFTER: Duration = Duration::from_millis(50);
 
@@ -125,10 +128,13 @@ impl Shared {
         start: &impl Fn(TcpStream, Option<OwnedSemaphorePermit>),
     ) {
         let mut is_failing = false;
-        loop {
+        for accepted in (1..=ACCEPTS_IN_A_TURN).cycle() {
+            if accepted == ACCEPTS_IN_A_TURN {
+                tokio::task::yield_now().await;
+            }
             // Past the limit, clients wait in the backlog.
-            let place = self.places.take().await;
-            match socket.accept().await {
+            let place = unconstrained(self.places.take()).await;
+            match unconstrained(socket.accept()).await {
                 Ok((stream, _)) => {
                     is_failing = false;
                     start(stream, Some(place));

@@ -158,7 +158,7 @@ pub const ALL: &[Workload] = &[
     Workload {
         name: "more-connections",
         title: "A small call on ten times the connections",
-        roles: CALLBOARD,
+        roles: &[Role::Callboard, Role::Floor],
         cases: &[
             Case { label: "64", ..SMALL },
             Case { label: "640", transport: http(640), ..SMALL },
