@@ -1,6 +1,7 @@
 //! Starting a configured program, with none of Callboard's own environment but the basics.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use tokio::process::Command;
@@ -48,6 +49,11 @@ impl Program {
         Self { path, env: env.clone(), cwd: cwd.map(Into::into) }
     }
 
+    pub(crate) fn check_exists(&self) -> Result<(), String> {
+        let own = self.env.get("PATH").map(|path| path.0.clone().into());
+        locate(&self.path.to_string_lossy(), own.or_else(|| std::env::var_os("PATH"))).map(drop)
+    }
+
     pub(crate) fn command(&self) -> Command {
         let mut command = Command::new(&self.path);
         let inherited = INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
@@ -58,6 +64,22 @@ impl Program {
         }
         command
     }
+}
+
+/// The full path of a program, which is looked for in `search` if it is a bare name.
+pub(crate) fn locate(program: &str, search: Option<OsString>) -> Result<String, String> {
+    let folders = match program.contains(std::path::is_separator) {
+        true => vec![PathBuf::new()],
+        false => std::env::split_paths(&search.unwrap_or_default()).collect(),
+    };
+    let endings: &[&str] = if cfg!(windows) { &[".exe", ".cmd", ""] } else { &[""] };
+    let mut candidates = (folders.iter())
+        .flat_map(|folder| endings.iter().map(move |it| folder.join(format!("{program}{it}"))));
+    // Links are not followed: a virtual environment's `python` is one.
+    let found = candidates.find(|path| path.is_file()).and_then(|it| std::path::absolute(it).ok());
+    found
+        .map(|path| path.to_string_lossy().into())
+        .ok_or(format!("there is no program {program:?}"))
 }
 
 /// Reads `NAME=VALUE`, or a bare `NAME` for the value that it has here.

@@ -97,6 +97,10 @@ impl Serve {
         let mut server = bare_server(&name);
         server = config.instructions.into_iter().fold(server, Server::instructions);
         for (name, tool) in &config.tools {
+            // Only a warning, since the other tools work, and it may yet be installed.
+            if let Err(why) = commands::program_of(tool).map_or(Ok(()), |it| it.check_exists()) {
+                crate::terminal::warn(format!("tools.{name}: {why}"));
+            }
             server = server.tool(commands::define(name, tool).map_err(Failure::usage)?);
         }
         let is_http = flags.get_one::<Option<String>>("http").is_some_and(Option::is_some);
@@ -112,7 +116,10 @@ impl Serve {
             if self.file.is_none() && !usual.exists() {
                 return Err("name a file, or a command after `--`, or write callboard.toml".into());
             }
-            return config::load(self.file.as_ref().unwrap_or(&usual));
+            let file = self.file.as_ref().unwrap_or(&usual);
+            let is_settings = file.extension().is_some_and(|it| it == "toml" || it == "json");
+            let hint = if is_settings { "" } else { "\nTo host a program, put it after `--`." };
+            return config::load(file).map_err(|mistake| mistake + hint);
         }
         let mut server = without_nulls(json!(self.server));
         server["command"] = json!(self.command);

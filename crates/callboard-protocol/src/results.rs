@@ -76,6 +76,13 @@ impl ToolResult {
     }
 }
 
+/// A success with one block.
+impl<T: Into<Content>> From<T> for ToolResult {
+    fn from(block: T) -> Self {
+        Self::new([block])
+    }
+}
+
 /// One turn of a conversation.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PromptMessage {

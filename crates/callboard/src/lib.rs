@@ -131,8 +131,9 @@ pub mod prelude {
     pub use tokio::process::Command;
 
     pub use crate::{
-        Answer, Content, Context, Form, Json, Progress, PromptError, PromptMessage, ResourceError,
-        Server, State, ToolError, ToolResult, data, prompt, resource, tool,
+        Answer, Content, Context, Form, Json, LogLevel, Progress, PromptError, PromptMessage,
+        ResourceError, Server, State, Tool, ToolCall, ToolError, ToolResult, data, prompt,
+        resource, tool,
     };
 }
 

@@ -9,6 +9,9 @@ use serde_json::{Value, json};
 use super::{Connection, print_json};
 use crate::{Failure, terminal};
 
+/// The tool with which a Callboard server's long calls are followed. Hosting may add a prefix.
+const WAIT: &str = "wait_for_task";
+
 #[derive(clap::Args)]
 #[command(
     override_usage = "callboard call [OPTIONS] <URL> <TOOL> [ARGUMENT]...\n       \
@@ -39,7 +42,17 @@ impl Call {
             let tool = json!(tools.iter().find(|tool| tool.name == **name));
             let arguments = arguments(given, &tool["inputSchema"]);
             let params = CallToolRequestParams::new(name.clone()).with_arguments(arguments);
-            Ok(json!(client.call_tool(params).await?))
+            let mut result = json!(client.call_tool(params).await?);
+            let waiters = tools.iter().map(|tool| &tool.name).filter(|it| it.ends_with(WAIT));
+            if let Some(waiter) =
+                waiters.min_by_key(|it| it.len()).filter(|_| !name.ends_with(WAIT))
+            {
+                while let Some(handle) = handle_in(&result) {
+                    let params = CallToolRequestParams::new(waiter.clone()).with_arguments(handle);
+                    result = json!(client.call_tool(params).await?);
+                }
+            }
+            Ok(result)
         })?;
         let is_error = result["isError"] == true;
         match text_of(&result) {
@@ -50,6 +63,13 @@ impl Call {
         }
         Ok(u8::from(is_error).into())
     }
+}
+
+/// The arguments with which to wait, if a result only says that its task is still running.
+fn handle_in(result: &Value) -> Option<JsonObject> {
+    let handle = &result["structuredContent"];
+    let is_handle = handle["status"] == "working" && handle["message"].as_str()?.contains(WAIT);
+    is_handle.then(|| JsonObject::from_iter([("task_id".into(), handle["task_id"].clone())]))
 }
 
 /// One word of a call's arguments.

@@ -144,6 +144,9 @@ impl Connection {
                 let causes = std::iter::successors(Some(first), |&cause| cause.source());
                 failed(causes.last().unwrap_or(first).to_string())
             }
+            other if url.is_some_and(|url| !url.trim_end_matches('/').ends_with("/mcp")) => {
+                failed(format!("{other}. Most servers have MCP at /mcp"))
+            }
             other => failed(other.to_string()),
         })
     }

@@ -35,7 +35,9 @@ fn is_url(text: &str) -> bool {
 }
 
 pub(crate) fn url(text: &str) -> Result<String, &'static str> {
-    is_url(text).then(|| text.into()).ok_or("expected a URL such as http://127.0.0.1:8000/mcp")
+    is_url(text)
+        .then(|| text.into())
+        .ok_or("expected a URL such as http://127.0.0.1:8000/mcp; a command goes after `--`")
 }
 
 fn print_json(value: &Value) -> Result<(), String> {

@@ -63,6 +63,11 @@ pub(crate) fn define(name: &str, config: &CommandConfig) -> Result<Tool, Mistake
     Ok(config.limit(config.destructive.into_iter().fold(tool, Tool::destructive)))
 }
 
+pub(crate) fn program_of(config: &CommandConfig) -> Option<Program> {
+    let (program, _) = Template::parse(config).ok()?;
+    Some(Program::new(program, &config.env, config.cwd.as_deref()))
+}
+
 impl CommandTool {
     async fn run(self: Arc<Self>, call: ToolCall) -> Result<ToolResult, ToolError> {
         let mut values = self.defaults.clone();

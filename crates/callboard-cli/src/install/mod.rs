@@ -92,8 +92,9 @@ impl Install {
         let mut entry = if self.project {
             self.host.stdio_entry(program, args)
         } else {
+            check_runs_anywhere(program, args)?;
             let args: Vec<_> = args.iter().map(|word| anchored(word)).collect();
-            self.host.stdio_entry(&locate(program)?, &args)
+            self.host.stdio_entry(&program::locate(program, env::var_os("PATH"))?, &args)
         };
         for (name, value) in &self.env {
             entry["env"][name] = json!(value);
@@ -117,17 +118,19 @@ fn anchored(word: &str) -> String {
     full.map_or(word.into(), |path| path.to_string_lossy().into())
 }
 
-fn locate(program: &str) -> Result<String, String> {
-    let folders = match program.contains(std::path::is_separator) {
-        true => vec![PathBuf::new()],
-        false => env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect(),
-    };
-    let endings: &[&str] = if cfg!(windows) { &[".exe", ".cmd", ""] } else { &[""] };
-    let mut candidates = (folders.iter())
-        .flat_map(|folder| endings.iter().map(move |it| folder.join(format!("{program}{it}"))));
-    // Links are not followed: a virtual environment's `python` is one.
-    let found = candidates.find(|path| path.is_file()).and_then(|it| std::path::absolute(it).ok());
-    found.map(|path| path.to_string_lossy().into()).ok_or(format!("there is no program {program}"))
+/// Refuses the usual commands that work only in this folder.
+fn check_runs_anywhere(program: &str, args: &[String]) -> Result<(), &'static str> {
+    let has = |start: &str| args.iter().any(|word| word.starts_with(start));
+    let names_file = args.iter().any(|word| word == "--" || Path::new(word).is_file());
+    match Path::new(program).file_stem().and_then(|stem| stem.to_str()) {
+        Some("cargo") if !has("--manifest-path") => Err(
+            "a host starts in another folder, where cargo finds no project: give the built program",
+        ),
+        Some("callboard") if has("serve") && !names_file => {
+            Err("a host starts in another folder: name the file, as in `serve callboard.toml`")
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Replaces a file in one step, keeping its permissions and any link to it.

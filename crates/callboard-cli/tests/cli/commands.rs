@@ -1,4 +1,4 @@
-use crate::support::Home;
+use crate::support::{CALLBOARD, Home};
 
 const TOOLS: &str = r#"
 [tools.words]
@@ -64,4 +64,23 @@ fn a_mistake_is_reported_with_its_file_line_and_key() {
     }
     home.write("c.json", "{\"mcpServers\": {\"a\": {\n\"command\": \"x\",\n\"args\": \"y\"}}}");
     home.run(&["serve", "c.json"]).fails(2, "c.json:3: mcpServers.a.args: invalid type");
+}
+
+#[test]
+fn call_waits_past_a_handle_for_the_result() {
+    let home = Home::new();
+    let slow = r#"["sh", "-c", "sleep 1; echo done"]"#;
+    home.write("callboard.toml", TOOLS.replace(r#"["echo", "done"]"#, slow));
+    let server = [CALLBOARD, "serve", "--handle-after", "50ms"];
+    assert_eq!(home.run(&[&["call", "slow", "--"], &server[..]].concat()).ok(), "done");
+}
+
+#[test]
+fn a_missing_program_or_separator_is_named() {
+    let home = Home::new();
+    home.write("callboard.toml", TOOLS.replace(r#"["cat"]"#, r#"["no-such-program"]"#));
+    home.run(&["serve"]).fails(0, r#"tools.copy: there is no program "no-such-program""#);
+    home.run(&["serve", "/bin/sh"]).fails(2, "put it after `--`");
+    let served = home.serve(&[]);
+    home.run(&["list", served.url.trim_end_matches("/mcp")]).fails(3, "at /mcp");
 }

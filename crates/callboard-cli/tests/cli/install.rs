@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::support::Home;
+use crate::support::{CALLBOARD, Home};
 
 const URL: &str = "http://127.0.0.1:8000/mcp";
 
@@ -59,4 +59,17 @@ fn other_settings_and_comments_are_kept_and_a_name_is_not_taken_unasked() {
         install(&[URL]).fails(1, &format!("{file}:2: "));
         assert_eq!(home.read(file), "\n{ broken");
     }
+}
+
+#[test]
+fn a_command_that_needs_this_folder_is_refused_for_the_users_file() {
+    let home = Home::new();
+    home.write("callboard.toml", "");
+    let install = |rest: &[&str]| home.run(&[&["install", "cursor", "--dry-run"], rest].concat());
+    install(&["--", "cargo", "run"]).fails(2, "give the built program");
+    install(&["--", CALLBOARD, "serve"]).fails(2, "name the file");
+    assert!(
+        install(&["--", CALLBOARD, "serve", "callboard.toml"]).ok().contains("/callboard.toml")
+    );
+    assert!(install(&["--project", "--", "cargo", "run"]).ok().contains("cargo"));
 }

@@ -28,6 +28,9 @@ async fn wrong_bound(#[arg(min = "1")] _count: u32) {}
 
 fn unmarked() {}
 
+fn unmarked_with(_count: u32) {}
+
 fn main() {
     let _ = Server::new("s").tool(unmarked);
+    let _ = Server::new("s").tool(unmarked_with);
 }

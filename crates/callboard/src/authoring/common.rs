@@ -29,6 +29,13 @@ pub enum Executor {
     ThreadPool,
 }
 
+/// Nothing implements it. With a second impl to try, rustc reports a function that lacks its
+/// attribute in our words, and not as having the wrong number of arguments.
+#[doc(hidden)]
+pub trait Unmarked {
+    fn never(self) -> !;
+}
+
 #[derive(Default)]
 pub(super) struct Common {
     pub(super) name: String,

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::common::{Common, Executor, common_options, completion_option};
+use super::common::{Common, Executor, Unmarked, common_options, completion_option};
 use super::error::DefinitionError;
 use super::output::PromptOutput;
 use super::signature::{Input, ParameterList, Signature};
@@ -54,6 +54,14 @@ impl IntoPrompt<()> for Prompt {
 impl<F: FnOnce() -> Prompt> IntoPrompt<Prompt> for F {
     fn into_prompt(self) -> Prompt {
         self()
+    }
+}
+
+#[doc(hidden)]
+#[diagnostic::do_not_recommend]
+impl<F: Unmarked> IntoPrompt<[(); 0]> for F {
+    fn into_prompt(self) -> Prompt {
+        self.never()
     }
 }
 

@@ -7,7 +7,7 @@ use callboard_protocol::{
 };
 use futures_util::FutureExt;
 
-use super::common::{Common, Executor, common_options, completion_option};
+use super::common::{Common, Executor, Unmarked, common_options, completion_option};
 use super::error::DefinitionError;
 use super::output::ResourceOutput;
 use super::signature::{ParameterList, Signature};
@@ -48,6 +48,14 @@ impl IntoResource<()> for Resource {
 impl<F: FnOnce() -> Resource> IntoResource<Resource> for F {
     fn into_resource(self) -> Resource {
         self()
+    }
+}
+
+#[doc(hidden)]
+#[diagnostic::do_not_recommend]
+impl<F: Unmarked> IntoResource<[(); 0]> for F {
+    fn into_resource(self) -> Resource {
+        self.never()
     }
 }
 

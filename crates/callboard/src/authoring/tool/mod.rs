@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::common::{Common, Executor, common_options};
+use super::common::{Common, Executor, Unmarked, common_options};
 use super::output::ToolOutput;
 use super::signature::{Input, ParameterList, Signature};
 use crate::{Context, HandlerError, Middleware, ToolCall, ToolHandler};
@@ -60,6 +60,14 @@ impl IntoTool<()> for Tool {
 impl<F: FnOnce() -> Tool> IntoTool<Tool> for F {
     fn into_tool(self) -> Tool {
         self()
+    }
+}
+
+#[doc(hidden)]
+#[diagnostic::do_not_recommend]
+impl<F: Unmarked> IntoTool<[(); 0]> for F {
+    fn into_tool(self) -> Tool {
+        self.never()
     }
 }
 
