@@ -31,6 +31,8 @@ struct State {
     /// The most recently used comes last and is woken first, so that spare threads retire.
     idle: Vec<Arc<Condvar>>,
     threads: usize,
+    /// Those of the threads that have yet to reach the queue.
+    starting: usize,
     stuck: usize,
     /// Whether a thread is already on its way to the queue. It summons the next in turn, so a
     /// burst of short jobs wakes few threads and a job that blocks still holds up no other.
@@ -100,22 +102,26 @@ impl Pool {
     }
 
     fn ask_actor(&self, state: &mut State) {
-        let may_grow = state.threads - state.stuck < self.max_threads;
-        if !state.is_summoned && (may_grow || !state.idle.is_empty()) {
+        if !state.is_summoned && (!state.idle.is_empty() || self.shortfall(state) > 0) {
             let actor = state.actor.as_ref();
             state.is_summoned = actor.is_some_and(|actor| actor.cast(Summon).is_ok());
         }
+    }
+
+    /// The jobs that no new thread is on its way to, as far as the limit allows one for each.
+    fn shortfall(&self, state: &State) -> usize {
+        let room = self.max_threads.saturating_sub(state.threads - state.stuck);
+        state.queue.len().saturating_sub(state.starting).min(room)
     }
 
     /// Wakes a thread if one is idle. Otherwise gives the number to start, and counts them. It
     /// doubles, so that a few short jobs start few threads and many slow ones wait few turns.
     fn threads_to_start(&self) -> usize {
         let mut state = self.state.lock();
-        let working = state.threads - state.stuck;
-        let wanted =
-            state.queue.len().min(working.max(1)).min(self.max_threads.saturating_sub(working));
+        let wanted = self.shortfall(&state).min((state.threads - state.stuck).max(1));
         if state.idle.is_empty() && wanted > 0 {
             state.threads += wanted;
+            state.starting += wanted;
             return wanted;
         }
         state.is_summoned = false;
@@ -131,12 +137,17 @@ impl Pool {
             let _entered = event_loop.enter();
             pool.work();
         });
-        spawned.map(drop).inspect_err(|_| self.state.lock().threads -= 1)
+        spawned.map(drop).inspect_err(|_| {
+            let mut state = self.state.lock();
+            state.threads -= 1;
+            state.starting -= 1;
+        })
     }
 
     fn work(&self) {
         let bell = Arc::new(Condvar::new());
         let mut state = self.state.lock();
+        state.starting -= 1;
         state.is_summoned = false;
         while !state.is_closed {
             if let Some(job) = state.queue.pop_front() {
