@@ -55,8 +55,13 @@ fn only_loopback_origins_are_served_by_default() {
 
 #[test]
 fn allowed_hosts_add_to_the_loopback_names() {
-    let flags =
-        ["--allowed-host", "mcp.example,*.pods.example", "--allowed-host", "one.example:81"];
+    let flags = [
+        "--allowed-host",
+        "mcp.example,*.pods.example",
+        "--allowed-host",
+        "one.example:81",
+        "--allow-anonymous",
+    ];
     let allowed = ["localhost", "MCP.example:443", "a.pods.example", "one.example:81"];
     let refused = ["a.mcp.example", "evilpods.example", "pods.example", "one.example:82"];
     check(&HttpServer::start(workbench(&flags)), "Host", &allowed, &refused);
@@ -64,7 +69,13 @@ fn allowed_hosts_add_to_the_loopback_names() {
 
 #[test]
 fn an_allowed_origin_is_one_scheme_name_and_port() {
-    let flags = ["--allowed-origin", "https://app.example/", "--allowed-host", "mcp.example"];
+    let flags = [
+        "--allowed-origin",
+        "https://app.example/",
+        "--allowed-host",
+        "mcp.example",
+        "--allow-anonymous",
+    ];
     let allowed = ["http://localhost", "https://app.example", "https://APP.example:443"];
     let refused = ["http://app.example", "https://app.example:8443", "https://mcp.example"];
     check(&HttpServer::start(workbench(&flags)), "Origin", &allowed, &refused);
@@ -110,4 +121,20 @@ fn serving_anonymously_beyond_loopback_is_refused_at_start() {
         assert_eq!(process.wait_for_exit().code(), Some(1));
         assert_mentions(&process.log(), &[&address, "--allow-anonymous"]);
     }
+}
+
+#[test]
+fn a_server_behind_a_proxy_does_not_start_for_anonymous_callers_unasked() {
+    for sign in [
+        ["--public-url", "https://example.test/mcp"],
+        ["--allowed-host", "localhost,*.example.test"],
+    ] {
+        let mut command = workbench(&["--http", ANY_PORT]);
+        command.args(sign);
+        let mut refused = Process::spawn(command);
+        assert_eq!(refused.wait_for_exit().code(), Some(1));
+        assert_mentions(&refused.log(), &[sign[0], "example.test", "--allow-anonymous"]);
+    }
+    let local = ["--public-url", "http://127.0.0.1:1/mcp", "--allowed-host", "app.localhost"];
+    check(&HttpServer::start(workbench(&local)), "Host", &["app.localhost"], &[]);
 }

@@ -3,9 +3,8 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use crate::Revision;
+use crate::{Raw, Revision, for_each_member};
 
 /// Something that a client may declare that it can do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -71,8 +70,16 @@ pub struct ClientCapabilities(u8);
 impl ClientCapabilities {
     /// Reads a `capabilities` object. What cannot be read counts as not declared.
     pub fn parse(json: &str, revision: Revision) -> Self {
-        let declared: Value = serde_json::from_str(json).unwrap_or_default();
-        let has = |path: &[&str]| path.iter().fold(&declared, |at, key| &at[key]).is_object();
+        let mut declared = [None; Capability::ALL.len()];
+        let place_of = |name: &str| Capability::ALL.iter().position(|it| it.path()[0] == name);
+        for_each_member(json, |name, value| {
+            _ = place_of(name).map(|at| declared[at] = Some(value))
+        });
+        let has = |path: &[&str]| {
+            let outer: Option<Raw<'_>> = place_of(path[0]).and_then(|at| declared[at]);
+            let found = path[1..].iter().fold(outer, |object, name| object?.member(name));
+            found.is_some_and(|found| found.get().starts_with('{'))
+        };
         // A bare `elicitation: {}` means forms; once it names modes, only those count.
         let url_only = has(&["elicitation", "url"]) && !has(&["elicitation", "form"]);
         let bits = Capability::ALL

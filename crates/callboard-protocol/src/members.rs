@@ -20,6 +20,12 @@ const LONG_TEXT: usize = 1024;
 pub struct Raw<'a>(&'a str);
 
 impl<'a> Raw<'a> {
+    /// The value that is the whole of `json`, if that is JSON and not nested too deeply.
+    pub fn parse(json: &'a str) -> Option<Self> {
+        let mut reader = Reader::new(json);
+        reader.raw().ok().filter(|_| reader.finish().is_ok())
+    }
+
     /// The JSON.
     pub fn get(self) -> &'a str {
         self.0
@@ -27,11 +33,7 @@ impl<'a> Raw<'a> {
 
     /// The string that this is, if it is one. It is borrowed unless it has escapes.
     pub fn text(self) -> Option<Cow<'a, str>> {
-        let inner = self.0.strip_prefix('"')?.strip_suffix('"')?;
-        if !inner.bytes().any(|byte| byte == b'\\') {
-            return Some(inner.into());
-        }
-        serde_json::from_str::<String>(self.0).ok().map(Cow::Owned)
+        text_of(self.0)
     }
 
     /// One member of this object, unless it is missing or null. Of several, the last.
@@ -42,6 +44,14 @@ impl<'a> Raw<'a> {
     pub(crate) fn non_null(self) -> Option<Self> {
         (self.0 != "null").then_some(self)
     }
+}
+
+pub(crate) fn text_of(json: &str) -> Option<Cow<'_, str>> {
+    let inner = json.strip_prefix('"')?.strip_suffix('"')?;
+    if !inner.contains('\\') {
+        return Some(inner.into());
+    }
+    serde_json::from_str::<String>(json).ok().map(Cow::Owned)
 }
 
 /// A long string in an object, unescaped on the way past so that it need not be read again.

@@ -13,6 +13,18 @@ impl RawJson {
         serde_json::to_string(value).map(Self)
     }
 
+    /// A copy of some JSON.
+    #[doc(hidden)]
+    pub fn copy_of(json: crate::Raw<'_>) -> Self {
+        Self(json.get().into())
+    }
+
+    /// `{}`.
+    #[doc(hidden)]
+    pub fn empty_object() -> Self {
+        Self("{}".into())
+    }
+
     /// The text.
     pub fn get(&self) -> &str {
         &self.0

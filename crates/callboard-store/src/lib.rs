@@ -26,7 +26,7 @@ pub use postgres::Postgres;
 pub use schema::FORMAT_VERSION;
 #[cfg(feature = "sqlite")]
 pub use sqlite::Sqlite;
-pub use tasks::{Claimed, Lease, NewTask, Queued, Stage, StoredTask};
+pub use tasks::{Claimed, Lease, NewTask, Queued, Retry, Stage, StoredTask, Stranded};
 
 /// Why the store did not do something.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -68,6 +68,11 @@ impl Store {
     /// A store that has not yet touched its database.
     pub fn new(database: Arc<dyn Database>, who: Identity) -> Self {
         Self { database, who, undeleted_mail: Default::default() }
+    }
+
+    /// Who is using it.
+    pub fn identity(&self) -> &Identity {
+        &self.who
     }
 
     /// The database underneath.

@@ -147,4 +147,5 @@ pub mod __private {
     pub use crate::authoring::resource::from_function as resource;
     pub use crate::authoring::signature::Signature;
     pub use crate::authoring::tool::from_function as tool;
+    pub use crate::runtime::reading::unhurried;
 }

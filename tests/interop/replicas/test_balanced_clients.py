@@ -81,7 +81,8 @@ def test_tasks_of_the_typescript_clients(pair, balance, form, tool_error):
 
 
 def test_the_proxy_serves_the_public_host_over_tls(pair, balance):
-    balancer = balance(pair("everything", "--public-url", "https://mcp.example.com/mcp"))
+    public = ["--public-url", "https://mcp.example.com/mcp", "--allow-anonymous"]
+    balancer = balance(pair("everything", *public))
     trust = ssl.create_default_context(cafile=balancer.certificate)
     params = {"protocolVersion": LEGACY, "capabilities": {}}
     params["clientInfo"] = {"name": "test", "version": "1"}

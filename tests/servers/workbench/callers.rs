@@ -44,7 +44,7 @@ struct Approval {
 
 /// Ask before starting, and return the caller's subject.
 #[tool]
-async fn approve(
+async fn agree(
     context: Context,
     #[resolve(Form::new("Go ahead?"))] _approval: Answer<Approval>,
 ) -> String {
@@ -81,7 +81,7 @@ pub(crate) fn server() -> Server {
         .tool(claims_blocking().name("claims_isolated").isolated(true))
         .tool(claims_task)
         .tool(claims_task().name("edit_task").scope("read").scope("write"))
-        .tool(approve)
+        .tool(agree)
         .resource(index)
         .resource(file)
         .prompt(brief)

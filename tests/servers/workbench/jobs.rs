@@ -75,11 +75,55 @@ async fn job_poison(context: Context) -> Result<(), ToolError> {
     std::process::abort();
 }
 
+#[data]
+struct Consent {
+    ok: bool,
+}
+
+/// Ask the user, work for a while, and say what the answer was.
+#[tool(resumable)]
+async fn approve(context: Context, step_ms: u64) -> Result<&'static str, ToolError> {
+    let consent = context.elicit::<Consent>("Approve?").await?;
+    sleep(Duration::from_millis(step_ms)).await;
+    Ok(if matches!(consent, Answer::Accepted(Consent { ok: true })) {
+        "approved"
+    } else {
+        "refused"
+    })
+}
+
+/// Ask once to begin, and then in the same words before each step.
+#[tool(resumable)]
+async fn approve_each(context: Context, steps: u64) -> Result<u64, ToolError> {
+    context.elicit::<Consent>("Begin?").await?.accepted()?;
+    for step in begin(&context)?.resumed_from + 1..=steps {
+        context.elicit::<Consent>("Go on?").await?.accepted()?;
+        context.checkpoint(&step).await?;
+        context.progress(step, steps);
+    }
+    Ok(steps)
+}
+
+/// Wait to be stopped, and log whether the work is to be kept.
+#[tool(resumable)]
+async fn job_tidy(context: Context) -> Result<(), ToolError> {
+    begin(&context)?;
+    context.cancelled().await;
+    callboard::tracing::info!(
+        "[tidy] {}",
+        if context.is_handed_over() { "kept" } else { "undone" }
+    );
+    Ok(())
+}
+
 pub(crate) fn server() -> Server {
     Server::new("jobs")
         .tool(job)
         .tool(job_once)
         .tool(job_blocking)
         .tool(job_poison)
+        .tool(job_tidy)
+        .tool(approve)
+        .tool(approve_each)
         .tool(job().name("job_isolated").isolated(true))
 }

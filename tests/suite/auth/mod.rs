@@ -8,6 +8,7 @@ mod embedded;
 mod flags;
 mod issuer;
 mod keys;
+mod lapses;
 mod ownership;
 mod quotas;
 mod scopes;

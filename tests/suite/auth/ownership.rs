@@ -134,7 +134,7 @@ fn kept_output_is_its_callers_alone() {
 fn a_parked_question_and_a_sealed_state_are_their_callers_alone() {
     let callers = Callers::start(&[]);
     let ada = callers.rig.client(Revision::MODERN, "ada", "");
-    for (tool, result) in [("confirm", "1"), ("approve", "ada")] {
+    for (tool, result) in [("confirm", "1"), ("agree", "ada")] {
         let asked = ada.ask(call(1, tool, json!({})))["result"].take();
         let retry = |state: &str| {
             let mut retry = call(2, tool, json!({}));

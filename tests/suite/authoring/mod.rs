@@ -5,6 +5,7 @@ mod errors;
 mod middleware;
 mod prompts;
 mod registration;
+mod replacing;
 mod resources;
 mod results;
 mod state;

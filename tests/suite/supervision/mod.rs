@@ -9,8 +9,13 @@ mod bulkheads;
 mod chaos;
 mod children;
 mod deadlines;
+#[cfg(target_os = "linux")]
+mod dense_messages;
+mod giving_way;
 mod healing;
 mod isolation;
+mod leaks;
+mod orphans;
 mod own_main;
 mod saturation;
 mod shutdown;

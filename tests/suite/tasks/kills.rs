@@ -110,7 +110,8 @@ fn fifty_kills_lose_nothing_repeat_nothing_and_change_no_final_status() {
     let (mut interrupted, mut resumed) = (0, 0);
     for (id, tool) in &ledger.tasks {
         let (ending, runs) = (&ledger.endings[id], runs.remove(id).unwrap_or_default());
-        assert!(runs.len() <= if tool == "job" { 3 } else { 1 }, "{tool} started {runs:?}");
+        assert!(tool == "job" || runs.len() <= 1, "{tool} started {runs:?}");
+        assert!(runs.iter().all(|run| run["attempt"].as_u64() <= Some(3)), "{runs:?}");
         assert!(runs.is_sorted_by_key(|run| run["resumed_from"].as_u64()), "{runs:?}");
         match ending["status"].as_str().unwrap() {
             "completed" => assert_eq!(Some(&ending["result"]["structuredContent"]), runs.last()),

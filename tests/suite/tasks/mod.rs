@@ -5,6 +5,8 @@ mod lab;
 #[cfg(unix)]
 mod site;
 
+#[cfg(unix)]
+mod answers;
 mod core_form;
 mod extension;
 mod format;
@@ -18,4 +20,8 @@ mod recovery;
 #[cfg(unix)]
 mod sharing;
 #[cfg(unix)]
+mod steering;
+#[cfg(unix)]
 mod store;
+#[cfg(unix)]
+mod succession;

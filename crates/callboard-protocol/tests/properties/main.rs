@@ -2,6 +2,7 @@
 
 mod framing;
 mod messages;
+mod outlines;
 mod spelling;
 mod templates;
 

@@ -58,10 +58,14 @@ async fn listen(address: &Address, member: &str, bell: &Notify) {
             }
         }
     };
-    let subscribe = async {
-        let _ = client.batch_execute("LISTEN callboard_mail").await;
+    let subscribe = async move {
+        // A standby refuses. Dropping the client then ends the connection.
+        if client.batch_execute("LISTEN callboard_mail").await.is_err() {
+            return None;
+        }
         // Mail may have come while no one was listening.
         bell.notify_one();
+        Some(client)
     };
     futures_util::future::join(hear, subscribe).await;
 }

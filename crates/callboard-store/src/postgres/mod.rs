@@ -33,6 +33,16 @@ const ANSWER_WITHIN: Duration = Duration::from_secs(10);
 const SESSION_SETTINGS: &str = "SET statement_timeout = '8s';
     SET idle_in_transaction_session_timeout = '30s';
     SET client_min_messages = warning";
+/// Errors that last as long as their session, whatever is mended meanwhile: a read-only default or
+/// a standby, a role or a search path that has since been changed, and a stale prepared statement.
+const OF_THE_SESSION: [SqlState; 5] = [
+    SqlState::READ_ONLY_SQL_TRANSACTION,
+    SqlState::INSUFFICIENT_PRIVILEGE,
+    SqlState::UNDEFINED_TABLE,
+    SqlState::INVALID_SQL_STATEMENT_NAME,
+    SqlState::FEATURE_NOT_SUPPORTED,
+];
+
 /// The advisory lock under which one replica migrates: "Callbord".
 const MIGRATION_LOCK: i64 = 0x4361_6c6c_626f_7264;
 
@@ -87,8 +97,13 @@ impl Postgres {
     }
 
     async fn migrate(&self) -> Result<()> {
-        let sql = |error| self.explain(&error);
         let mut connection = self.connect().await?;
+        let migrated = self.migrate_on(&mut connection).await;
+        migrated.inspect_err(|_| self.start_afresh(connection))
+    }
+
+    async fn migrate_on(&self, connection: &mut Object) -> Result<()> {
+        let sql = |error| self.explain(&error);
         // Otherwise it could never store some results, and their tasks would never end.
         let row = connection.query_one("SHOW server_encoding", &[]).await;
         let encoding: String = row.and_then(|row| row.try_get(0)).map_err(sql)?;
@@ -126,28 +141,52 @@ impl Postgres {
     }
 
     async fn transact(&self, statements: Vec<Statement>) -> Result<Vec<Row>> {
-        let mut connection = self.connect().await?;
-        let work = async {
-            if let [only] = &statements[..] {
-                return self.query(&connection, only).await;
+        loop {
+            let mut connection = self.connect().await?;
+            let done =
+                tokio::time::timeout(ANSWER_WITHIN, self.run_on(&mut connection, &statements));
+            let error = match done.await {
+                Ok(Ok(rows)) => return Ok(rows),
+                Ok(Err(error)) => error,
+                Err(_) => {
+                    // It may be half open, as after a failover, and then so are the idle ones.
+                    self.start_afresh(connection);
+                    return Err(self.out_of_reach(&"it did not answer in time"));
+                }
+            };
+            // A session keeps the settings and the server that it began with, such as a primary
+            // that is now a standby. Nothing was written, so a newer one may try.
+            let was_reused = Object::metrics(&connection).recycle_count > 0;
+            let is_of_the_session = error.code().is_some_and(|it| OF_THE_SESSION.contains(it));
+            if is_of_the_session {
+                self.start_afresh(connection);
             }
-            let transaction = connection.transaction().await?;
-            let mut first = None;
-            for statement in &statements {
-                first.get_or_insert(self.query(&transaction, statement).await?);
-            }
-            transaction.commit().await?;
-            Ok(first.unwrap_or_default())
-        };
-        match tokio::time::timeout(ANSWER_WITHIN, work).await {
-            Ok(done) => done.map_err(|error| self.explain(&error)),
-            Err(_) => {
-                // It may be half open, as after a failover, and then so are the idle ones.
-                drop(Object::take(connection));
-                self.pool.retain(|_, _| false);
-                Err(self.out_of_reach(&"it did not answer in time"))
+            if !(is_of_the_session && was_reused) {
+                return Err(self.explain(&error));
             }
         }
+    }
+
+    /// Closes this connection and the idle ones.
+    fn start_afresh(&self, connection: Object) {
+        drop(Object::take(connection));
+        self.pool.retain(|_, _| false);
+    }
+
+    async fn run_on(
+        &self,
+        connection: &mut Object,
+        statements: &[Statement],
+    ) -> std::result::Result<Vec<Row>, tokio_postgres::Error> {
+        if let [only] = statements {
+            return self.query(connection, only).await;
+        }
+        let (transaction, mut first) = (connection.transaction().await?, None);
+        for statement in statements {
+            first.get_or_insert(self.query(&transaction, statement).await?);
+        }
+        transaction.commit().await?;
+        Ok(first.unwrap_or_default())
     }
 
     async fn query(
@@ -180,10 +219,11 @@ impl Postgres {
             Some(refusal) => refusal.message().into(),
             None => error.source().map_or(error.to_string(), |source| format!("{error}: {source}")),
         };
-        // The classes for connections, rollbacks and shutdowns, and too many clients.
+        // The classes for connections, rollbacks and shutdowns, too many clients, and a failover.
         let will_pass = error.code().map_or(is_from_the_network(error), |state| {
             ["08", "40", "57"].iter().any(|class| state.code().starts_with(class))
-                || *state == SqlState::TOO_MANY_CONNECTIONS
+                || [SqlState::TOO_MANY_CONNECTIONS, SqlState::READ_ONLY_SQL_TRANSACTION]
+                    .contains(state)
         });
         if will_pass {
             self.out_of_reach(&cause)

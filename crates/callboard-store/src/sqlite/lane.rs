@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 
 use parking_lot::Mutex;
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, ToSql, TransactionBehavior, params_from_iter};
+use rusqlite::{Connection, ErrorCode, ToSql, TransactionBehavior, params_from_iter};
 use tokio::sync::oneshot;
 
 use super::file::Place;
@@ -27,7 +27,7 @@ struct Job {
 
 pub(super) struct Lane {
     place: Arc<Place>,
-    /// The queue needs no bound of its own: someone waits for each job.
+    /// The queue needs no bound of its own: a job that no one waits for any more is passed over.
     jobs: Mutex<Option<mpsc::Sender<Job>>>,
 }
 
@@ -80,7 +80,8 @@ impl Clerk {
     fn serve(mut self, jobs: mpsc::Receiver<Job>) {
         while let Ok(first) = jobs.recv() {
             let mut batch = vec![first];
-            batch.extend(jobs.try_iter().take(MOST_IN_ONE_COMMIT - 1));
+            let is_wanted = |job: &Job| !job.done.is_closed();
+            batch.extend(jobs.try_iter().filter(is_wanted).take(MOST_IN_ONE_COMMIT - 1));
             self.settle(batch);
         }
         let _ = self.place.check(self.connection.as_ref());
@@ -137,7 +138,11 @@ impl Clerk {
             }
             transaction.commit().map(|()| results)
         };
-        transact().map_err(|error| self.place.explain(&error))
+        transact().map_err(|error| {
+            // A file that was read-only when it was opened stays so for that connection.
+            self.connection.take_if(|_| error.sqlite_error_code() == Some(ErrorCode::ReadOnly));
+            self.place.explain(&error)
+        })
     }
 }
 

@@ -4,10 +4,13 @@ use std::time::Duration;
 
 use crate::{Result, Row, Store};
 pub use queue::{Claimed, NewTask, Queued};
-pub use runs::Lease;
+pub use runs::{Lease, Retry};
+pub use strays::Stranded;
 
+/// A task that outwaits the queue is ended, and so is kept for as long as any that has ended.
 pub(crate) const PURGE: &str = "DELETE FROM callboard_tasks WHERE id IN (
-    SELECT id FROM callboard_tasks WHERE expires < {now} LIMIT $1 {skip_locked}
+    SELECT id FROM callboard_tasks
+    WHERE expires < {now} AND (stage <> 'queued' OR expires + keep < {now}) LIMIT $1 {skip_locked}
 ) RETURNING id";
 
 /// SQL with the columns of a [`StoredTask`], but for its outcome, between its two parts.
@@ -16,15 +19,17 @@ macro_rules! with_columns {
         concat!(
             $before,
             " id, caller, tool, stage, version, owner, fence, attempts, max_attempts, created,",
-            " updated, keep, status",
+            " updated, keep, status, deployment",
             $after
         )
     };
 }
 
 // After the macro, which they use.
+mod questions;
 mod queue;
 mod runs;
+mod strays;
 
 /// Where a task is in its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,6 +71,8 @@ pub struct StoredTask {
     pub keep: Duration,
     /// What clients are shown of it.
     pub status: String,
+    /// The deployment that may run it.
+    pub deployment: String,
     /// Its result. Only [`Store::tasks`] reads this.
     pub outcome: Option<String>,
 }
@@ -95,6 +102,7 @@ impl StoredTask {
             updated: row.number(),
             keep: Duration::from_millis(row.number()),
             status: row.text(),
+            deployment: row.text(),
             outcome: row.optional_text(),
         }
     }
@@ -121,7 +129,8 @@ impl Store {
         let sql = with_columns!(
             "SELECT",
             ", outcome FROM callboard_tasks
-            WHERE id IN ({list}) AND server = $2 AND coalesce(expires, {now}) >= {now}"
+            WHERE id IN ({list}) AND server = $2
+                AND (stage <> 'finished' OR expires >= {now})"
         );
         self.run(sql, [ids.into(), (&self.who.server).into()]).await.map(all)
     }
@@ -137,7 +146,7 @@ impl Store {
             "SELECT",
             " FROM callboard_tasks
             WHERE deployment = $1 AND caller = $2 AND (created, id) > ($3, $4)
-                AND coalesce(expires, {now}) >= {now}
+                AND (stage <> 'finished' OR expires >= {now})
             ORDER BY created, id LIMIT $5"
         );
         let deployment = &self.who.deployment;

@@ -16,6 +16,8 @@ pub struct NewTask {
     pub tool: String,
     /// What a member needs to start it. A task that starts now and only once needs none.
     pub input: Option<String>,
+    /// What tells a later deployment whether the task is its own. It is kept only with an input.
+    pub home: Option<String>,
     /// What clients are shown of it.
     pub status: String,
     /// How many times it may start.
@@ -50,8 +52,10 @@ pub struct Queued {
     pub caller: String,
     /// How many there are.
     pub count: usize,
-    /// Whether any may start now.
+    /// Whether any may start now, suspects aside.
     pub is_due: bool,
+    /// Whether a suspect may: a task that has one attempt left, and whose last was cut off.
+    pub has_suspect_due: bool,
 }
 
 impl Store {
@@ -82,27 +86,38 @@ impl Store {
             u64::from(starts_now).into(),
             task.queue_for.map_or(Cell::Integer(None), Into::into),
         ];
-        let input = task.input.map(|input| {
-            let sql =
-                "INSERT INTO callboard_task_parts (task, part, body) VALUES ($1, 'input', $2)";
-            Statement::new(sql, [task.id.into(), input.into()])
-        });
-        let statements = [Statement::new(insert, cells)].into_iter().chain(input).collect();
+        let home = task.home.filter(|_| task.input.is_some());
+        let parts =
+            [("input", task.input), ("home", home)].into_iter().filter_map(|(part, body)| {
+                let sql = "INSERT INTO callboard_task_parts (task, part, body) VALUES ($1, $2, $3)";
+                Some(Statement::new(sql, [(&task.id).into(), part.into(), body?.into()]))
+            });
+        let statements = [Statement::new(insert, cells)].into_iter().chain(parts).collect();
         let created = all(self.database.run(statements).await?).pop();
         created.ok_or_else(|| StoreError::Failed("the task was not stored".into()))
     }
 
     /// Takes up to `most` of this deployment's tasks that are due, oldest first. No other member
-    /// gets the same ones.
+    /// gets the same ones, and none is a [suspect](Queued::has_suspect_due).
     pub async fn claim(&self, tool: &str, most: usize, status: &str) -> Result<Vec<Claimed>> {
+        self.take(tool, most, Some(status.into())).await
+    }
+
+    /// Takes the oldest suspect that is due. It keeps the status that it was queued with.
+    pub async fn claim_suspect(&self, tool: &str) -> Result<Vec<Claimed>> {
+        self.take(tool, 1, None).await
+    }
+
+    async fn take(&self, tool: &str, most: usize, status: Option<String>) -> Result<Vec<Claimed>> {
         let sql = with_columns!(
             "WITH chosen AS MATERIALIZED (
                 SELECT id AS task FROM callboard_tasks {by_queue}
                 WHERE stage = 'queued' AND deployment = $1 AND tool = $2
                     AND due <= {now} AND expires >= {now}
+                    AND (is_retry > 0 AND attempts + 1 >= max_attempts) = ($5 IS NULL)
                 ORDER BY due LIMIT $3 {skip_locked}
             ) UPDATE callboard_tasks SET
-                stage = 'running', owner = $4, status = $5, fence = fence + 1,
+                stage = 'running', owner = $4, status = coalesce($5, status), fence = fence + 1,
                 attempts = attempts + 1, version = version + 1, updated = {now}, expires = NULL
             WHERE id IN (SELECT task FROM chosen) RETURNING",
             ", outcome, is_retry, updated - due,
@@ -125,14 +140,14 @@ impl Store {
 
     /// Counts this deployment's queue.
     pub async fn queued(&self) -> Result<Vec<Queued>> {
-        let sql = "SELECT tool, caller, count(*), count(*) FILTER (WHERE due <= {now})
+        let sql = "SELECT tool, caller, count(*), count(*) FILTER (WHERE due <= {now}),
+                count(*) FILTER (WHERE due <= {now} AND is_retry > 0 AND attempts + 1 >= max_attempts)
             FROM callboard_tasks {by_queue} WHERE stage = 'queued' AND deployment = $1
             GROUP BY tool, caller";
-        let read = |mut row: Row| Queued {
-            tool: row.text(),
-            caller: row.text(),
-            count: row.number() as usize,
-            is_due: row.number() > 0,
+        let read = |mut row: Row| {
+            let (tool, caller, count) = (row.text(), row.text(), row.number() as usize);
+            let (due, suspects) = (row.number(), row.number());
+            Queued { tool, caller, count, is_due: due > suspects, has_suspect_due: suspects > 0 }
         };
         Ok(self.run(sql, [(&self.who.deployment).into()]).await?.into_iter().map(read).collect())
     }

@@ -28,6 +28,30 @@ pub struct Lease {
     pub fence: u64,
 }
 
+impl Lease {
+    /// Gives a row if the lease holds.
+    pub(super) fn set_part(&self, part: &str, body: String) -> Statement {
+        let sql = "INSERT INTO callboard_task_parts (task, part, body)
+            SELECT id, $3, $4 FROM callboard_tasks
+            WHERE id = $1 AND fence = $2 AND stage = 'running' {lock}
+            ON CONFLICT (task, part) DO UPDATE SET body = excluded.body RETURNING task";
+        Statement::new(sql, [(&self.task).into(), self.fence.into(), part.into(), body.into()])
+    }
+}
+
+/// How to queue a task whose run was cut off.
+#[derive(Clone, Debug)]
+pub struct Retry {
+    /// That run's lease.
+    pub lease: Lease,
+    /// What clients are shown of the task.
+    pub status: String,
+    /// How soon it is due.
+    pub delay: Duration,
+    /// Whether that run counts against its attempts.
+    pub is_counted: bool,
+}
+
 impl Store {
     /// Replaces a running task's status. Like every fenced write, it gives `None` and changes
     /// nothing if the lease is void.
@@ -35,14 +59,21 @@ impl Store {
         self.write(lease, fenced!("status = $3"), [status.into()]).await
     }
 
-    /// Replaces a running task's checkpoint, and says whether the lease held.
-    pub async fn set_checkpoint(&self, lease: &Lease, checkpoint: String) -> Result<bool> {
-        let sql = "INSERT INTO callboard_task_parts (task, part, body)
-            SELECT id, 'checkpoint', $3 FROM callboard_tasks
-            WHERE id = $1 AND fence = $2 AND stage = 'running' {lock}
-            ON CONFLICT (task, part) DO UPDATE SET body = excluded.body RETURNING task";
-        let cells = [(&lease.task).into(), lease.fence.into(), checkpoint.into()];
-        Ok(!self.run(sql, cells).await?.is_empty())
+    /// Replaces a running task's checkpoint, forgets the questions with these keys, and says
+    /// whether the lease held.
+    pub async fn set_checkpoint(
+        &self,
+        lease: &Lease,
+        checkpoint: String,
+        spent: &[String],
+    ) -> Result<bool> {
+        let sql = "DELETE FROM callboard_task_parts WHERE part IN ({list}) AND task =
+            (SELECT id FROM callboard_tasks WHERE id = $2 AND fence = $3 AND stage = 'running')";
+        let forget =
+            || Statement::new(sql, [spent.into(), (&lease.task).into(), lease.fence.into()]);
+        let mut statements = vec![lease.set_part("checkpoint", checkpoint)];
+        statements.extend((!spent.is_empty()).then(forget));
+        Ok(!self.database.run(statements).await?.is_empty())
     }
 
     /// Ends a running task for good.
@@ -70,19 +101,24 @@ impl Store {
         self.write(lease, sql, [status.into(), queue_for.into()]).await
     }
 
-    /// Queues a running task for its next attempt, due after `delay` and for up to `queue_for`.
-    pub async fn retry(
-        &self,
-        lease: &Lease,
-        status: String,
-        delay: Duration,
-        queue_for: Duration,
-    ) -> Result<Option<StoredTask>> {
+    /// Queues running tasks for up to `queue_for`, in one transaction, so that whoever looks at
+    /// what a dead member ran sees all of it or none. One whose lease is void is passed over.
+    pub async fn retry(&self, mut tasks: Vec<Retry>, queue_for: Duration) -> Result<()> {
         let sql = fenced!(
-            "stage = 'queued', owner = NULL, status = $3, is_retry = 1,
+            "stage = 'queued', owner = NULL, status = $3, is_retry = 1, attempts = attempts - $6,
             due = {now} + $4, expires = {now} + $4 + $5"
         );
-        self.write(lease, sql, [status.into(), delay.into(), queue_for.into()]).await
+        // In one order, so that two members who do this at once cannot deadlock.
+        tasks.sort_by(|one, other| one.lease.task.cmp(&other.lease.task));
+        let queue = |Retry { lease, status, delay, is_counted }| {
+            let (task, fence, refund) =
+                (lease.task.into(), lease.fence.into(), u64::from(!is_counted).into());
+            Statement::new(
+                sql,
+                [task, fence, status.into(), delay.into(), queue_for.into(), refund],
+            )
+        };
+        self.database.run(tasks.into_iter().map(queue).collect()).await.map(drop)
     }
 
     async fn write<const N: usize>(

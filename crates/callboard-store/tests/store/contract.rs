@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use callboard_store::{
-    Database, Identity, NewTask, Queued, Result, Row, Stage, Statement, Store, StoreError,
-    StoredTask,
+    Database, Identity, Lease, NewTask, Queued, Result, Retry, Row, Stage, Statement, Store,
+    StoreError, StoredTask,
 };
 use futures_util::future::{BoxFuture, join_all};
 
@@ -28,6 +28,7 @@ impl Site {
 
 pub(crate) fn queued(id: &str) -> NewTask {
     NewTask {
+        home: None,
         id: id.into(),
         caller: "ada".into(),
         tool: "job".into(),
@@ -37,6 +38,10 @@ pub(crate) fn queued(id: &str) -> NewTask {
         keep: HOUR,
         queue_for: Some(HOUR),
     }
+}
+
+fn retry(lease: Lease, delay: Duration) -> Retry {
+    Retry { lease, status: "again".into(), delay, is_counted: true }
 }
 
 fn running(id: &str) -> NewTask {
@@ -69,6 +74,9 @@ macro_rules! keeps_the_contract {
             an_owner_that_lost_its_lease_cannot_write
             a_handover_keeps_the_checkpoint_and_costs_no_attempt
             a_retry_waits_for_its_delay
+            a_suspect_is_claimed_apart_and_may_be_given_its_attempt_back
+            a_question_takes_one_answer_and_a_checkpoint_forgets_it
+            a_task_is_stranded_and_adopted_only_when_its_deployment_has_gone
             expired_tasks_vanish_and_running_ones_do_not
             a_list_pages_through_one_callers_tasks
             mail_arrives_once_and_in_order
@@ -142,7 +150,13 @@ pub(crate) async fn claims_go_oldest_first_and_only_to_the_deployment_and_tool(s
         store.create(queued(id)).await.unwrap();
         tick().await;
     }
-    let census = Queued { tool: "job".into(), caller: "ada".into(), count: 3, is_due: true };
+    let census = Queued {
+        tool: "job".into(),
+        caller: "ada".into(),
+        count: 3,
+        is_due: true,
+        has_suspect_due: false,
+    };
     assert_eq!(store.queued().await.unwrap(), [census]);
     let foreign = site.member_of("server", "other data", "two");
     assert!(foreign.claim("job", 9, "").await.unwrap().is_empty());
@@ -156,20 +170,20 @@ pub(crate) async fn an_owner_that_lost_its_lease_cannot_write(site: Site) {
     let (stalled, heir) = (site.member("stalled"), site.member("heir"));
     stalled.renew(HOUR).await.unwrap();
     let old = stalled.create(running("a")).await.unwrap().lease();
-    assert!(stalled.set_checkpoint(&old, "step 1".into()).await.unwrap());
+    assert!(stalled.set_checkpoint(&old, "step 1".into(), &[]).await.unwrap());
     assert!(heir.abandoned().await.unwrap().is_empty());
 
     stalled.renew(Duration::ZERO).await.unwrap();
     tick().await;
     assert!(stalled.abandoned().await.unwrap().is_empty(), "no one reaps itself");
     let found = heir.abandoned().await.unwrap().remove(0);
-    heir.retry(&found.lease(), "again".into(), Duration::ZERO, HOUR).await.unwrap();
+    heir.retry(vec![retry(found.lease(), Duration::ZERO)], HOUR).await.unwrap();
     let taken = heir.claim("job", 1, "taken").await.unwrap().remove(0);
     assert_eq!((taken.task.attempts, taken.checkpoint.as_deref()), (2, Some("step 1")));
     assert!(taken.is_retry);
 
     stalled.renew(HOUR).await.unwrap();
-    assert!(!stalled.set_checkpoint(&old, "step 2".into()).await.unwrap());
+    assert!(!stalled.set_checkpoint(&old, "step 2".into(), &[]).await.unwrap());
     assert_eq!(stalled.set_status(&old, "mine".into()).await.unwrap(), None);
     assert_eq!(stalled.finish(&old, "mine".into(), None).await.unwrap(), None);
     assert!(stalled.owned().await.unwrap().is_empty());
@@ -180,21 +194,71 @@ pub(crate) async fn a_handover_keeps_the_checkpoint_and_costs_no_attempt(site: S
     let store = site.member("one");
     let first = store.create(running("a")).await.unwrap().lease();
     for step in ["step 1", "step 2"] {
-        assert!(store.set_checkpoint(&first, step.into()).await.unwrap());
+        assert!(store.set_checkpoint(&first, step.into(), &[]).await.unwrap());
     }
     store.hand_over(&first, "handed over".into(), HOUR).await.unwrap().unwrap();
     let again = store.claim("job", 1, "").await.unwrap().remove(0);
     assert_eq!((again.task.attempts, again.checkpoint.as_deref()), (1, Some("step 2")));
     assert!(!again.is_retry);
-    assert!(!store.set_checkpoint(&first, "stale".into()).await.unwrap(), "even for one member");
+    assert!(
+        !store.set_checkpoint(&first, "stale".into(), &[]).await.unwrap(),
+        "even for one member"
+    );
 }
 
 pub(crate) async fn a_retry_waits_for_its_delay(site: Site) {
     let store = site.member("one");
     let lease = store.create(running("a")).await.unwrap().lease();
-    store.retry(&lease, "later".into(), HOUR, HOUR).await.unwrap().unwrap();
+    store.retry(vec![retry(lease, HOUR)], HOUR).await.unwrap();
     assert!(store.claim("job", 1, "").await.unwrap().is_empty());
     assert!(!store.queued().await.unwrap()[0].is_due);
+}
+
+pub(crate) async fn a_suspect_is_claimed_apart_and_may_be_given_its_attempt_back(site: Site) {
+    let store = site.member("one");
+    let first = store.create(NewTask { max_attempts: 2, ..running("a") }).await.unwrap();
+    let mut again = retry(first.lease(), Duration::ZERO);
+    for _ in 0..2 {
+        store.retry(vec![again.clone()], HOUR).await.unwrap();
+        let census = store.queued().await.unwrap().remove(0);
+        assert!(census.has_suspect_due && !census.is_due);
+        assert!(store.claim("job", 1, "").await.unwrap().is_empty());
+        let suspect = store.claim_suspect("job").await.unwrap().remove(0).task;
+        assert_eq!((suspect.attempts, &*suspect.status), (2, "again"));
+        again = Retry { lease: suspect.lease(), is_counted: false, ..again };
+    }
+}
+
+pub(crate) async fn a_question_takes_one_answer_and_a_checkpoint_forgets_it(site: Site) {
+    let (owner, other) = (site.member("owner"), site.member("other"));
+    let task = owner.create(running("a")).await.unwrap();
+    let (lease, stale) = (task.lease(), Lease { fence: 0, ..task.lease() });
+    for key in ["question_1", "question_2"] {
+        assert!(owner.add_question(&lease, key, "open".into()).await.unwrap());
+    }
+    assert!(!owner.add_question(&stale, "question_3", "open".into()).await.unwrap());
+    let answer =
+        |text: &str| other.answer_question(("a", "question_1"), "open".into(), text.into());
+    assert!(answer("yes").await.unwrap() && !answer("no").await.unwrap());
+    assert!(get(&owner, "a").await.unwrap().version > task.version);
+
+    for (lease, spent) in [(stale, "question_1"), (lease, "question_2")] {
+        owner.set_checkpoint(&lease, "step".into(), &[spent.into()]).await.unwrap();
+    }
+    assert_eq!(other.questions("a").await.unwrap(), [("question_1".into(), "yes".into())]);
+}
+
+pub(crate) async fn a_task_is_stranded_and_adopted_only_when_its_deployment_has_gone(site: Site) {
+    let (old, new) = (site.member("old"), site.member_of("server", "next", "new"));
+    old.renew(HOUR).await.unwrap();
+    old.create(NewTask { home: Some("here".into()), ..queued("a") }).await.unwrap();
+    tokio::time::sleep(Duration::from_millis(1100)).await;
+    assert!(new.stranded().await.unwrap().is_empty());
+    old.leave().await.unwrap();
+    assert_eq!(new.stranded().await.unwrap()[0].home.as_deref(), Some("here"));
+    assert_eq!(new.adopt(&["a".into()], Some("there")).await.unwrap().len(), 1);
+    assert_eq!(old.stranded().await.unwrap()[0].home.as_deref(), Some("there"));
+    assert_eq!(new.claim("job", 1, "").await.unwrap().len(), 1);
 }
 
 pub(crate) async fn expired_tasks_vanish_and_running_ones_do_not(site: Site) {
@@ -203,7 +267,12 @@ pub(crate) async fn expired_tasks_vanish_and_running_ones_do_not(site: Site) {
     store.create(brief("running")).await.unwrap();
     store.create(NewTask { keep: Duration::MAX, ..running("kept") }).await.unwrap();
     store.create(brief("finished")).await.unwrap();
-    store.create(NewTask { queue_for: Some(Duration::ZERO), ..queued("unclaimed") }).await.unwrap();
+    let unclaimed =
+        NewTask { queue_for: Some(Duration::ZERO), keep: Duration::ZERO, ..queued("unclaimed") };
+    store.create(unclaimed).await.unwrap();
+    tick().await;
+    let ended = store.end_overdue("late".into(), Some("why".into())).await.unwrap();
+    assert!(matches!(&ended[..], [only] if only.id == "unclaimed" && only.outcome.is_some()));
     for id in ["kept", "finished"] {
         store.cancel(id, "over".into()).await.unwrap();
     }

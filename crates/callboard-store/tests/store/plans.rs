@@ -29,6 +29,9 @@ async fn tick(store: &Store) {
     assert_eq!(store.list("caller 7", (500, ""), 100).await.unwrap().len(), 100);
     assert!(!store.owned().await.unwrap().is_empty());
     assert!(store.abandoned().await.unwrap().is_empty());
+    assert!(store.stranded().await.unwrap().is_empty());
+    assert!(store.questions("task 500").await.unwrap().is_empty());
+    assert!(store.end_overdue("late".into(), None).await.unwrap().is_empty());
     assert!(!store.purge().await.unwrap());
 }
 
@@ -66,7 +69,8 @@ async fn sqlite_scans_no_large_table() {
     let steps = database.1.lock();
     assert!(steps.iter().any(|step| step.contains("SEARCH callboard_tasks")), "{steps:#?}");
     let is_scan = |step: &&String| {
-        let is_small = ["callboard_members", "INDEX callboard_tasks_running"];
+        let is_small =
+            ["callboard_members", "INDEX callboard_tasks_running", "INDEX callboard_tasks_queued"];
         let (step, _) = step.split_once(" in EXPLAIN").unwrap();
         step.contains("SCAN callboard_") && !is_small.iter().any(|name| step.contains(name))
     };

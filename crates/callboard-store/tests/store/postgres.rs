@@ -208,3 +208,22 @@ fn a_malformed_url_is_refused_without_its_password() {
         assert!(!error.to_string().contains(PASSWORD), "{error}");
     }
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_database_that_was_read_only_takes_writes_as_soon_as_it_is_not() {
+    let place = Place::migrated().await;
+    let (name, operator) = (&place.0, place.client().await);
+    let alter = format!("ALTER DATABASE {name} SET default_transaction_read_only = on");
+    operator.batch_execute(&alter).await.unwrap();
+    let store = place.site().member("one");
+    let fill_the_pool = || join_all((0..12).map(|_| store.queued()));
+    assert!(fill_the_pool().await.iter().all(Result::is_ok));
+    assert!(matches!(store.create(queued("refused")).await, Err(StoreError::Busy(_))));
+    assert!(fill_the_pool().await.iter().all(Result::is_ok));
+
+    operator.batch_execute(&format!("ALTER DATABASE {name} RESET ALL")).await.unwrap();
+    for created in join_all((0..12).map(|n| store.create(queued(&n.to_string())))).await {
+        created.unwrap();
+    }
+}

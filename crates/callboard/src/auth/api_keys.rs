@@ -28,14 +28,17 @@ impl ApiKeys {
         Ok(Self { path: path.into(), keys: RwLock::new(Ok(keys)) })
     }
 
-    pub(super) async fn refresh(&self, hierarchy: &Hierarchy) {
+    /// Says whether they have changed.
+    pub(super) async fn refresh(&self, hierarchy: &Hierarchy) -> bool {
         let keys = Self::parse(&self.path, tokio::fs::read(&self.path).await, hierarchy);
         if let Err(cause) = &keys
             && self.keys.read().as_ref().err() != Some(cause)
         {
             tracing::error!(cause, "no API key works until its file is mended");
         }
+        let has_changed = *self.keys.read() != keys;
         *self.keys.write() = keys;
+        has_changed
     }
 
     pub(super) fn find(&self, key: &str) -> Result<Arc<Claims>, AuthError> {

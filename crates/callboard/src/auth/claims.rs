@@ -7,7 +7,7 @@ use serde_json::Value;
 /// Who a token says that the caller is, and what it grants.
 ///
 /// Sessions, tasks and kept output belong to the issuer and the subject together.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Claims {
     issuer: String,
     subject: String,

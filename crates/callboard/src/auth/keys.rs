@@ -1,6 +1,7 @@
 //! An issuer's public keys: from a file, a URL or discovery, and kept up to date.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use jsonwebtoken::jwk::Jwk;
@@ -25,6 +26,7 @@ const ANSWER_WITHIN: Duration = Duration::from_secs(5);
 pub(super) struct KeySource {
     place: Place,
     current: RwLock<Result<Arc<KeySet>, String>>,
+    has_changed: AtomicBool,
     /// Held during a fetch, so that there is one at a time.
     times: Arc<tokio::sync::Mutex<Times>>,
 }
@@ -109,7 +111,17 @@ impl KeySource {
                 Place::File(path.into())
             }
         };
-        Ok(Self { place, current: RwLock::new(current), times: Default::default() })
+        Ok(Self {
+            place,
+            current: RwLock::new(current),
+            has_changed: false.into(),
+            times: Default::default(),
+        })
+    }
+
+    /// Whether the keys have changed since this was last asked.
+    pub(super) fn take_change(&self) -> bool {
+        self.has_changed.swap(false, Relaxed)
     }
 
     pub(super) fn with_current<T>(&self, look: impl FnOnce(&KeySet) -> Option<T>) -> Option<T> {
@@ -171,6 +183,8 @@ impl KeySource {
             || is_older(times.fetched, TRUSTED_FOR)
             || matches!(self.place, Place::File(_))
         {
+            let address = |keys: &Result<Arc<KeySet>, _>| keys.as_ref().ok().map(Arc::as_ptr);
+            self.has_changed.fetch_or(address(&current) != address(&keys), Relaxed);
             *current = keys;
         }
     }

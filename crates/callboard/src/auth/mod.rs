@@ -9,6 +9,7 @@ mod fetch;
 mod jwt;
 #[cfg(feature = "oauth")]
 mod keys;
+pub(crate) mod lapse;
 pub(crate) mod quotas;
 
 use std::sync::Arc;
@@ -60,6 +61,7 @@ pub(crate) struct Auth {
     issuer: Option<jwt::Issuer>,
     own: Option<Box<dyn Verifier>>,
     hierarchy: Hierarchy,
+    keys_changed: tokio::sync::watch::Sender<()>,
 }
 
 impl Auth {
@@ -103,6 +105,7 @@ impl Auth {
             issuer: jwt::Issuer::new(settings)?,
             own,
             hierarchy,
+            keys_changed: Default::default(),
         }))
     }
 
@@ -144,13 +147,18 @@ pub(crate) async fn refresh(runtime: Arc<Runtime>) {
     let of_file = async {
         while let Some(keys) = &auth.api_keys {
             tokio::time::sleep(REFRESH_EVERY).await;
-            keys.refresh(&auth.hierarchy).await;
+            if keys.refresh(&auth.hierarchy).await {
+                auth.keys_changed.send_replace(());
+            }
         }
     };
     let of_issuer = async {
         #[cfg(feature = "oauth")]
         while let Some(issuer) = &auth.issuer {
             issuer.keys.refresh_if_due().await;
+            if issuer.keys.take_change() {
+                auth.keys_changed.send_replace(());
+            }
             tokio::time::sleep(REFRESH_EVERY).await;
         }
     };

@@ -7,14 +7,18 @@ use tokio::sync::OwnedSemaphorePermit;
 use crate::Rate;
 use crate::hosting::settings::Settings;
 use crate::runtime::Registry;
-use crate::runtime::admission::{Limiter, Places, Refusal};
+use crate::runtime::admission::{Lane, Limiter, Places, Refusal};
 use crate::runtime::caller::Caller;
+
+/// However few calls a caller may make, it can watch and stop this many tasks at once.
+const IN_A_SIDE_LANE: usize = 512;
 
 #[derive(Default)]
 pub(crate) struct Quotas(Registry<String, Quota>);
 
 pub(crate) struct Quota {
-    calls: Places,
+    /// For each lane.
+    calls: [Places; Lane::ALL.len()],
     sessions: Places,
     /// Each task that runs here holds a clone. The queue counts the rest.
     pub(crate) tasks: Arc<()>,
@@ -34,7 +38,10 @@ impl Quotas {
         let key = &caller.claims()?.key;
         let mut quota = self.0.get_mut(key).unwrap_or_else(|| {
             self.0.entry(key.clone()).or_insert_with(|| Quota {
-                calls: Places::new(settings.caller_concurrency),
+                calls: Lane::ALL.map(|lane| {
+                    let least = if lane == Lane::Work { 0 } else { IN_A_SIDE_LANE };
+                    Places::new(settings.caller_concurrency.max(least))
+                }),
                 sessions: Places::new(settings.max_sessions.div_ceil(10)),
                 tasks: Arc::default(),
                 rate: settings.caller_rate.map(Limiter::new),
@@ -45,22 +52,32 @@ impl Quotas {
         Some(take(&quota))
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
     /// Forgets the callers that hold nothing and whose rate has recovered. It is called each `step`.
     pub(crate) fn sweep(&self, settings: &Settings, step: std::time::Duration) {
         let recovery = settings.caller_rate.map(Rate::period).unwrap_or_default();
         self.0.retain(|_, quota| {
             let has_recovered = step * quota.unused_for > recovery;
             quota.unused_for = quota.unused_for.saturating_add(1);
-            let holds = quota.calls.taken() + quota.sessions.taken() + quota.running_tasks();
+            let calls: usize = quota.calls.iter().map(Places::taken).sum();
+            let holds = calls + quota.sessions.taken() + quota.running_tasks();
             holds > 0 || !has_recovered
         });
     }
 }
 
 impl Quota {
-    pub(crate) fn admit_call(&self) -> Result<OwnedSemaphorePermit, Refusal> {
-        let place = self.calls.try_take().ok_or(Refusal::CallerFull)?;
-        self.rate.as_ref().map_or(Ok(()), Limiter::check).map(|()| place)
+    pub(crate) fn admit_call(&self, lane: Lane) -> Result<OwnedSemaphorePermit, Refusal> {
+        let place = self.place_in(lane).ok_or(Refusal::CallerFull)?;
+        let rate = self.rate.as_ref().filter(|_| lane == Lane::Work);
+        rate.map_or(Ok(()), Limiter::check).map(|()| place)
+    }
+
+    pub(crate) fn place_in(&self, lane: Lane) -> Option<OwnedSemaphorePermit> {
+        self.calls[lane as usize].try_take()
     }
 
     pub(crate) fn admit_session(&self) -> Result<OwnedSemaphorePermit, Refusal> {

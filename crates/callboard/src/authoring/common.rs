@@ -9,7 +9,7 @@ use super::error::DefinitionError;
 use super::signature::Input;
 use crate::Rate;
 use crate::auth::claims::check_scope;
-use crate::runtime::admission::Gate;
+use crate::runtime::admission::{Gate, Lane};
 use crate::runtime::entry::{Body, Entry};
 use crate::runtime::scope::Scope;
 use crate::runtime::{Runtime, next_id};
@@ -50,6 +50,7 @@ pub(super) struct Common {
     pub(super) requires: Vec<Capability>,
     pub(super) scopes: Vec<String>,
     pub(super) executor: Executor,
+    pub(super) lane: Lane,
     pub(super) input: Input,
 }
 
@@ -66,6 +67,7 @@ impl Common {
         build: impl FnOnce(&mut Self) -> Result<Body, String>,
     ) -> Result<Entry, DefinitionError> {
         self.name.insert_str(0, &scope.prefix);
+        let has_own_limit = self.max_concurrency.is_some();
         let body = (self.check(scope).and_then(|()| build(&mut self)))
             .map_err(|reason| DefinitionError { kind, name: self.name.clone(), reason })?;
         let settings = &runtime.settings;
@@ -78,11 +80,15 @@ impl Common {
         Ok(Entry {
             id: next_id(),
             name: self.name,
-            gate: Gate::new(
-                max_concurrency,
-                self.max_queue.unwrap_or(QUEUE_FOR_ONE_HANDLER),
-                self.rate_limit,
-            ),
+            gate: match self.lane {
+                Lane::Work => {
+                    let max_queue = self.max_queue.unwrap_or(QUEUE_FOR_ONE_HANDLER);
+                    Gate::new(max_concurrency, max_queue, self.rate_limit)
+                }
+                lane => lane.gate(),
+            },
+            lane: self.lane,
+            keeps_place: has_own_limit,
             timeout: self.timeout.unwrap_or(settings.timeout),
             requires: self.requires,
             scopes: self.scopes,

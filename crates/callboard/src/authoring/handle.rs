@@ -13,7 +13,8 @@ use crate::runtime::entry::{Body, Entry};
 use crate::runtime::listeners::Topic;
 use crate::runtime::router::kind_of;
 use crate::runtime::scope::Scope;
-use crate::{ActorKind, IntoPrompt, IntoResource, IntoTool, Resource, State};
+use crate::tasks::handles;
+use crate::{ActorKind, IntoPrompt, IntoResource, IntoTool, Resource, State, output};
 
 /// A running server. Clients that listen are told of each change made through it.
 ///
@@ -39,17 +40,35 @@ pub struct ActorInfo {
 impl ServerHandle {
     /// Adds a tool. Fails if its name is taken or its definition is invalid.
     pub fn add_tool<M>(&self, tool: impl IntoTool<M>) -> Result<(), DefinitionError> {
-        self.add(tool.into_tool().register(&self.runtime, &self.scope)?)
+        self.add(tool.into_tool().register(&self.runtime, &self.scope)?, false)
     }
 
     /// Adds a resource or a template. Fails if its URI is taken or its definition is invalid.
     pub fn add_resource<M>(&self, resource: impl IntoResource<M>) -> Result<(), DefinitionError> {
-        self.add(resource.into_resource().register(&self.runtime, &self.scope)?)
+        self.add(resource.into_resource().register(&self.runtime, &self.scope)?, false)
     }
 
     /// Adds a prompt. Fails if its name is taken or its definition is invalid.
     pub fn add_prompt<M>(&self, prompt: impl IntoPrompt<M>) -> Result<(), DefinitionError> {
-        self.add(prompt.into_prompt().register(&self.runtime, &self.scope)?)
+        self.add(prompt.into_prompt().register(&self.runtime, &self.scope)?, false)
+    }
+
+    /// Adds a tool in place of any with its name, in one step, so that no call finds neither.
+    pub fn replace_tool<M>(&self, tool: impl IntoTool<M>) -> Result<(), DefinitionError> {
+        self.add(tool.into_tool().register(&self.runtime, &self.scope)?, true)
+    }
+
+    /// Adds a resource or a template in place of any with its URI, in one step.
+    pub fn replace_resource<M>(
+        &self,
+        resource: impl IntoResource<M>,
+    ) -> Result<(), DefinitionError> {
+        self.add(resource.into_resource().register(&self.runtime, &self.scope)?, true)
+    }
+
+    /// Adds a prompt in place of any with its name, in one step.
+    pub fn replace_prompt<M>(&self, prompt: impl IntoPrompt<M>) -> Result<(), DefinitionError> {
+        self.add(prompt.into_prompt().register(&self.runtime, &self.scope)?, true)
     }
 
     /// Removes a tool, and says whether there was one. Its running calls finish.
@@ -86,6 +105,17 @@ impl ServerHandle {
     /// block. A later observer replaces this one.
     pub fn on_subscription(&self, observe: impl Fn(&str) + Send + Sync + 'static) {
         *self.runtime.listeners.observer.write() = Some(Box::new(observe));
+    }
+
+    /// Calls `keep` with the URI of each new subscription, and drops what it gives when that
+    /// subscription ends. `None` refuses the subscription. Neither step may block or use the
+    /// server. A later function replaces this one.
+    pub fn while_subscribed<T: Send + Sync + 'static>(
+        &self,
+        keep: impl Fn(&str) -> Option<T> + Send + Sync + 'static,
+    ) {
+        let keep = move |uri: &str| keep(uri).map(|held| Box::new(held) as _);
+        *self.runtime.listeners.keeper.write() = Some(Box::new(keep));
     }
 
     /// Has `resource`, which is not listed, serve every URI that nothing else matches.
@@ -145,15 +175,35 @@ impl ServerHandle {
         tree
     }
 
-    fn add(&self, entry: Entry) -> Result<(), DefinitionError> {
-        let entry = Arc::new(entry);
-        if !self.runtime.catalog.shelf_for(&entry).insert(entry.clone()) {
-            let reason = "it is registered twice".into();
+    /// Adds the entry and the tools of Callboard's own that it needs, or none of them.
+    fn add(&self, entry: Entry, replaces: bool) -> Result<(), DefinitionError> {
+        let (runtime, root) = (&self.runtime, self.outermost().scope);
+        let adding = runtime.catalog.adding.lock();
+        let brings_tasks = entry.task().is_some() && !runtime.tasks.are_offered();
+        let has_budget = entry.tool().is_some_and(|tool| tool.token_budget.is_some());
+        let brings_pages = has_budget && !runtime.outputs.are_offered();
+        let for_tasks =
+            brings_tasks.then(|| handles::tools(&runtime.settings)).into_iter().flatten();
+        let mut group = vec![Arc::new(entry)];
+        for tool in for_tasks.chain(brings_pages.then(output::tool)) {
+            group.push(Arc::new(tool.register(runtime, &root)?));
+        }
+
+        let entry = &group[0];
+        if let Err(clash) = runtime.catalog.shelf_for(entry).insert(&group, replaces) {
+            let reason = match clash.id == entry.id {
+                true => "it is registered twice".into(),
+                false => {
+                    format!("it needs Callboard's own `{}`, and that name is taken", clash.name)
+                }
+            };
             return Err(DefinitionError { kind: entry.kind(), name: entry.key().into(), reason });
         }
-        self.announce(&entry);
-        entry.task().map_or(Ok(()), |_| self.offer_tasks())?;
-        entry.tool().and_then(|tool| tool.token_budget).map_or(Ok(()), |_| self.offer_outputs())
+        brings_tasks.then(|| runtime.tasks.offer());
+        brings_pages.then(|| runtime.outputs.offer());
+        drop(adding);
+        self.announce(entry);
+        Ok(())
     }
 
     fn remove(&self, shelf: &Shelf, key: &str) -> bool {

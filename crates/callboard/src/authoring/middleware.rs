@@ -37,7 +37,7 @@ impl ToolCall {
     /// The arguments, converted and checked. Policy should judge these, since they are what the
     /// handler gets however the client spelled them. Defaults are not filled in.
     pub fn arguments(&self) -> Result<JsonObject, HandlerError> {
-        self.context.call.entry.check(self.raw_arguments())
+        self.context.call.arguments_as_tree(self.raw_arguments())
     }
 
     /// The arguments' JSON as it was sent, unchecked.

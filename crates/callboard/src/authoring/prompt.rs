@@ -75,7 +75,7 @@ impl Prompt {
         T: PromptOutput,
     {
         Self::assemble(Common::new(name, Executor::EventLoop, Input::of::<A>()), move |context| {
-            let arguments = context.call.entry.parse(context.call.input.arguments())?;
+            let arguments = context.call.arguments_as(context.call.input.arguments())?;
             Ok(function(context.clone(), arguments))
         })
     }

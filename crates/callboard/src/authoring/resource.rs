@@ -189,10 +189,16 @@ where
         let reading = reader.invoke(&context, context.call.input.arguments(), &function);
         async move {
             let mut contents = reading?.await?.into_contents(context.uri().unwrap_or_default())?;
-            let declared =
-                context.call.entry.resource().and_then(|it| it.definition.mime_type.as_ref());
-            for part in contents.iter_mut().filter(|part| part.mime_type.is_none()) {
-                part.mime_type = declared.cloned();
+            if let Some(declared) = context.call.entry.resource().map(|it| &it.definition) {
+                for part in &mut contents {
+                    part.mime_type = part.mime_type.take().or_else(|| declared.mime_type.clone());
+                    for (key, value) in declared.meta.iter().flatten() {
+                        part.meta
+                            .get_or_insert_default()
+                            .entry(key)
+                            .or_insert_with(|| value.clone());
+                    }
+                }
             }
             // The protocol forbids empty contents, which a client could not tell from a miss.
             if contents.is_empty() {

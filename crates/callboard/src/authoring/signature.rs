@@ -6,13 +6,16 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use callboard_protocol::{JsonObject, LongText};
+use callboard_protocol::{JsonObject, LongText, Outline, typed_size};
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, Visitor};
 use serde_json::{Value, json};
 
 use super::parameter::{Parameter, Role, Spec};
+use crate::runtime::budget::PAGE;
+use crate::runtime::call::Call;
 use crate::runtime::entry::Completer;
-use crate::schema::{Conversion, Deriver, Direction, Path, Problems, Rules, portable};
+use crate::runtime::reading::unhurried;
+use crate::schema::{Conversion, Deriver, Direction, Path, Rules, portable};
 use crate::{Context, HandlerError};
 
 /// Collects parameters. `L` is their types so far, as nested pairs: `(((), A), B)`.
@@ -91,19 +94,22 @@ impl<L: ParameterList> Signature<L> {
         }
         input.describe(deriver.finish(schema));
 
+        let mut has_containers = false;
         for argument in &mut arguments {
             let Some(shape) = input.rules.root().property(&argument.name) else { continue };
             argument.is_left_to_serde = shape.is_left_to_serde();
-            if let Some(mut default) = argument.fallback.clone().filter(|value| !value.is_null()) {
+            has_containers |= argument.is_left_to_serde && shape.has_containers();
+            if let Some(default) = argument.fallback.as_ref().filter(|value| !value.is_null()) {
+                let default = default.to_string();
                 let path = Path::Key(&Path::Root, &argument.name);
                 let found =
-                    input.rules.check_part(shape, &mut default, &path, (Conversion::Strict, 0));
+                    input.rules.check_part(shape, &default, &path, Conversion::Strict).problems;
                 input
                     .mistakes
                     .extend(found.into_result().err().map(|p| format!("the default of {p}")));
             }
         }
-        let reader = Reader { arguments, rules: input.rules.clone(), list: PhantomData };
+        let reader = Reader { arguments, has_containers, list: PhantomData };
         (input, reader)
     }
 }
@@ -189,7 +195,8 @@ impl<L: ParameterList, T: Parameter> ParameterList for (L, T) {
 /// Reads a call's arguments into a handler's parameters.
 pub(crate) struct Reader<L> {
     arguments: Vec<Argument>,
-    rules: Arc<Rules>,
+    /// Whether the quick way can meet a list or a map.
+    has_containers: bool,
     list: PhantomData<fn() -> L>,
 }
 
@@ -205,44 +212,64 @@ impl<L: ParameterList> Reader<L> {
     }
 
     fn read(&self, context: &Context, json: &str) -> Result<L, HandlerError> {
-        let conversion = context.call.entry.conversion;
+        let call = &*context.call;
+        let slots = unhurried(json.len(), || match self.read_exactly(call, json) {
+            Some(slots) => Ok(slots),
+            None => self.read_carefully(call, json),
+        })?;
+        L::complete(slots, context).ok_or_else(|| HandlerError::internal("the state is gone"))
+    }
+
+    fn read_exactly(&self, call: &Call, json: &str) -> Option<L::Slots> {
         // Middleware may have replaced the arguments that it came from.
-        let is_as_sent = std::ptr::eq(json, context.call.input.arguments());
-        let long_text = context.call.state.lock().long_text.take().filter(|_| is_as_sent);
+        let is_as_sent = std::ptr::eq(json, call.input.arguments());
+        let long_text = call.state.lock().long_text.take().filter(|_| is_as_sent);
         let rest: Cow<'_, str> = match long_text.as_ref().map(|long| &long.place) {
             Some(place) => [&json[..place.start], "null", &json[place.end..]].concat().into(),
             None => json.into(),
         };
-        let exact = Exact { reader: self, limits: (conversion, json.len()), long_text };
-        let slots = match serde_json::Deserializer::from_str(&rest).deserialize_map(exact) {
-            Ok(slots) => slots,
-            Err(_) => {
-                self.read_carefully(json, conversion).map_err(HandlerError::invalid_arguments)?
-            }
-        };
-        L::complete(slots, context).ok_or_else(|| HandlerError::internal("the state is gone"))
+        if self.has_containers && rest.len() >= PAGE {
+            call.make_room(json.len(), typed_size(&rest)).ok()?;
+        }
+        let exact = Exact { reader: self, long_text };
+        serde_json::Deserializer::from_str(&rest).deserialize_map(exact).ok()
     }
 
-    /// The slow way, through a tree: it converts what it can and names all that it cannot.
-    fn read_carefully(&self, json: &str, conversion: Conversion) -> Result<L::Slots, Problems> {
-        let (mut members, mut problems) = self.rules.read(json, conversion);
-        let mut slots = L::Slots::default();
-        for Argument { name, position, fallback, .. } in &self.arguments {
-            let value = members.shift_remove(name).or_else(|| fallback.clone());
-            if let Some(value) = value.filter(|_| problems.about(name) == 0)
-                && let Err(error) = L::fill(&mut slots, *position, value)
-            {
-                problems.add_rejection(&Path::Key(&Path::Root, name), &error);
+    /// The slow way: it converts what it can and names all that it cannot.
+    fn read_carefully(&self, call: &Call, json: &str) -> Result<L::Slots, HandlerError> {
+        let mut checked = call.entry.rules.check(json, call.entry.conversion);
+        // serde is given no stray argument.
+        call.room_for_arguments(json, checked.cost.kept + checked.cost.copied, &checked.problems)?;
+        let (outline, mut sent) = (Outline::new(&checked.json), vec![None; self.arguments.len()]);
+        for (key, value) in outline.root().members() {
+            let name = key.text().unwrap_or_default();
+            if let Some(place) = self.arguments.iter().position(|known| known.name == name) {
+                sent[place] = Some(value.json());
             }
         }
-        problems.into_result().map(|()| slots)
+
+        let mut slots = L::Slots::default();
+        for (Argument { name, position, fallback, .. }, sent) in self.arguments.iter().zip(sent) {
+            let filled = match (sent, fallback) {
+                _ if checked.problems.about(name) > 0 => Ok(()),
+                (Some(json), _) => {
+                    L::fill(&mut slots, *position, &mut serde_json::Deserializer::from_str(json))
+                }
+                (None, Some(fallback)) => L::fill(&mut slots, *position, fallback),
+                (None, None) => Ok(()),
+            };
+            if let Err(error) = filled {
+                checked.problems.add_rejection(&Path::Key(&Path::Root, name), &error);
+            }
+        }
+        checked.problems.into_result().map(|()| slots).map_err(HandlerError::invalid_arguments)
     }
 }
 
 /// The quick way, straight from the text, for arguments that are as the schema says.
 struct Exact<'r, L> {
     reader: &'r Reader<L>,
-    limits: (Conversion, usize),
+
     /// An argument that is already read, and has null in its place.
     long_text: Option<Box<LongText>>,
 }
@@ -255,32 +282,23 @@ impl<'de, L: ParameterList> Visitor<'de> for Exact<'_, L> {
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<L::Slots, A::Error> {
-        let Reader { arguments, rules, .. } = self.reader;
+        let arguments = &self.reader.arguments;
         let give_up = || de::Error::custom("");
         let mut slots = L::Slots::default();
         while let Some(name) = map.next_key::<&str>()? {
-            let argument = arguments.iter().find(|known| known.name == name).ok_or_else(give_up)?;
-            let long_text = self.long_text.as_mut().filter(|long| long.name == name);
-            if argument.is_left_to_serde && long_text.is_none() {
+            let known = arguments.iter().find(|known| known.name == name);
+            let argument = known.filter(|it| it.is_left_to_serde).ok_or_else(give_up)?;
+            let Some(long) = self.long_text.as_mut().filter(|long| long.name == name) else {
                 map.next_value_seed(Fill::<L>(&mut slots, argument.position))?;
                 continue;
-            }
-            let mut value: Value = map.next_value()?;
-            match long_text {
-                Some(long) if value.is_null() && !long.text.is_empty() => {
-                    value = std::mem::take(&mut long.text).into()
-                }
-                // The name was sent twice.
-                Some(_) => return Err(give_up()),
-                None => {}
-            }
-            let shape = rules.root().property(name).ok_or_else(give_up)?;
-            if value.is_null()
-                || rules.check_part(shape, &mut value, &Path::Root, self.limits).count() > 0
-            {
+            };
+            map.next_value::<()>()?;
+            // The name was sent twice.
+            if long.text.is_empty() {
                 return Err(give_up());
             }
-            L::fill(&mut slots, argument.position, value).map_err(|_| give_up())?;
+            let text = Value::from(std::mem::take(&mut long.text));
+            L::fill(&mut slots, argument.position, text).map_err(|_| give_up())?;
         }
         for argument in arguments {
             if !L::is_filled(&slots, argument.position) {

@@ -4,7 +4,7 @@ use std::future::pending;
 use std::io;
 use std::pin::pin;
 use std::process::ExitStatus;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use tokio::process::Command;
@@ -119,6 +119,12 @@ struct Group {
 impl Group {
     fn new(runtime: &Arc<Runtime>, id: u32) -> Self {
         let dismissal = Arc::new(Notify::new());
+        if let Err(cause) = os::guard_group(id) {
+            static SAID: Once = Once::new();
+            SAID.call_once(
+                || tracing::warn!(%cause, "no /bin/sh: children would outlive a SIGKILL"),
+            );
+        }
         runtime.groups.insert(id, dismissal.clone());
         runtime.isolation.note_group(id, true);
         Self { runtime: runtime.clone(), id, dismissal, is_empty: false }
@@ -131,6 +137,7 @@ impl Drop for Group {
             os::kill_group(self.id);
         }
         self.runtime.isolation.note_group(self.id, false);
+        os::release_group(self.id);
         self.runtime.groups.remove(&self.id);
     }
 }

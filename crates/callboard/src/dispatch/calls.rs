@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use callboard_protocol::headers::McpHeaders;
-use callboard_protocol::incoming::{Request, required_text};
+use callboard_protocol::incoming::{Request, meta_in, required_text};
 use callboard_protocol::{JsonObject, RpcError, excerpt};
 use serde::Deserialize;
 use serde_json::Value;
@@ -12,6 +12,7 @@ use serde_json::Value;
 use crate::CompletionRequest;
 use crate::questions::rounds::Round;
 use crate::replicas::tunnel;
+use crate::runtime::budget::{Charge, PAGE};
 use crate::runtime::call::{Arguments, Call, Input, Purpose};
 use crate::runtime::catalog::Shelf;
 use crate::runtime::entry::Entry;
@@ -53,7 +54,7 @@ pub(super) fn call_tool(
 pub(super) fn about_tasks(runtime: &Arc<Runtime>, reply: Reply, request: &Request<'_>) {
     let target =
         Method::parse(request, reply.revision, &reply.exchange.caller).map(|method| Target {
-            entry: runtime.task_methods.clone(),
+            entry: runtime.task_methods[method.lane() as usize].clone(),
             purpose: Purpose::Tasks(Box::new(method)),
             arguments: Arguments::None,
         });
@@ -161,19 +162,24 @@ struct Filled {
 
 pub(super) fn complete(runtime: &Arc<Runtime>, reply: Reply, request: &Request<'_>) {
     let catalog = &runtime.catalog;
-    let target = request.parse_params().and_then(|Complete { reference, argument, context }| {
-        let entry = match &reference {
-            Reference::Prompt { name } => {
-                catalog.prompts.get(name).ok_or_else(|| unknown("prompt", name))
-            }
-            Reference::Resource { uri } => (catalog.templates.get(uri))
-                .or_else(|| catalog.resources.get(uri))
-                .ok_or_else(|| unknown("resource template", uri)),
-        }?;
-        reply.exchange.caller.check_scopes(&entry)?;
-        let filled = context.and_then(|context| context.arguments).unwrap_or_default();
-        Ok((entry, CompletionRequest { argument: argument.name, value: argument.value, filled }))
-    });
+    let target = super::parse_params(runtime, request).and_then(
+        |Complete { reference, argument, context }| {
+            let entry = match &reference {
+                Reference::Prompt { name } => {
+                    catalog.prompts.get(name).ok_or_else(|| unknown("prompt", name))
+                }
+                Reference::Resource { uri } => (catalog.templates.get(uri))
+                    .or_else(|| catalog.resources.get(uri))
+                    .ok_or_else(|| unknown("resource template", uri)),
+            }?;
+            reply.exchange.caller.check_scopes(&entry)?;
+            let filled = context.and_then(|context| context.arguments).unwrap_or_default();
+            Ok((
+                entry,
+                CompletionRequest { argument: argument.name, value: argument.value, filled },
+            ))
+        },
+    );
     match target {
         Ok((entry, typed)) if entry.completer(&typed.argument).is_none() => {
             reply.completion(runtime, &choices(&entry, &typed));
@@ -199,6 +205,14 @@ fn choices(entry: &Entry, typed: &CompletionRequest) -> Vec<String> {
         .collect()
 }
 
+/// A handler may ask for `_meta` as a tree at any time, and cannot then be refused.
+fn room_for_meta(runtime: &Runtime, request: &Request<'_>) -> Result<Charge, RpcError> {
+    let arguments = request.params.arguments.map_or(0, |json| json.get().len());
+    let meta = (request.text.len() - arguments >= PAGE).then(|| meta_in(request.text)).flatten();
+    let room = meta.map(|meta| runtime.room_for_tree(meta.get())).transpose();
+    room.map(Option::unwrap_or_default).map_err(|it| it.about("`params._meta`"))
+}
+
 fn start(
     runtime: &Arc<Runtime>,
     mut reply: Reply,
@@ -215,6 +229,10 @@ fn start(
         entry.tool().inspect(|tool| tool.metrics.count(Outcome::Denied));
         return reply.error(&forbidden);
     }
+    let meta = match room_for_meta(runtime, request) {
+        Ok(charge) => charge,
+        Err(error) => return reply.error(&error),
+    };
     let revision = reply.revision;
     let input =
         Input { revision, caller, purpose, arguments, message: request.text.into(), relayed: None };
@@ -224,7 +242,8 @@ fn start(
         reply.exchange.session.clone(),
         input,
         Some(&reply.observed),
-    );
+    )
+    .also_holding(meta);
     // A resource's arguments come from its URI, whatever else the message holds.
     if matches!(call.input.arguments, Arguments::InMessage(_)) {
         call.state.get_mut().long_text = request.params.long_text.take();

@@ -2,14 +2,13 @@
 
 use callboard_protocol::era::modern_versions;
 use callboard_protocol::incoming::Request;
-use callboard_protocol::{
-    ClientCapabilities, Definition, Implementation, ObjectWriter, Revision, excerpt, tasks,
-};
+use callboard_protocol::{ClientCapabilities, Definition, ObjectWriter, Revision, excerpt, tasks};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::runtime::Runtime;
 use crate::runtime::caller::Caller;
+use crate::runtime::client::introduction;
 use crate::runtime::reply::Reply;
 use crate::runtime::session::{Client, Transport};
 
@@ -32,7 +31,7 @@ pub(super) fn initialize(runtime: &Runtime, mut reply: Reply, request: &Request<
     let capabilities =
         ClientCapabilities::parse(params.capabilities.map_or("{}", RawValue::get), revision);
     let info = (params.client_info)
-        .and_then(|info| serde_json::from_str::<Implementation>(info.get()).ok())
+        .and_then(|info| introduction(info.get()))
         .map(|info| (excerpt(&info.name).into(), excerpt(&info.version).into()));
     if let Some(session) = &reply.exchange.session {
         session.initialize(Client { revision, capabilities, info });

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use callboard_protocol::era::Era;
 use callboard_protocol::headers::McpHeaders;
 use callboard_protocol::incoming::{Message, Request, required_text};
-use callboard_protocol::{LogLevel, Raw, RequestId, Revision, RpcError};
+use callboard_protocol::{LogLevel, Raw, RequestId, Revision, RpcError, excerpt};
 
 use crate::replicas::Letter;
 use crate::runtime::Runtime;
@@ -84,8 +84,12 @@ pub(crate) fn one_way(session: &Session, message: &Message<'_>) -> bool {
             cancelled.and_then(RequestId::parse).is_none_or(|id| session.cancel(id))
         }
         Message::Response(Some(id), answer) => {
-            let parse = |raw: Raw<'_>| serde_json::from_str(raw.get()).unwrap_or_default();
-            session.take_question(id).map(|it| it.send(answer.map(parse).map_err(parse))).is_some()
+            let cause = |error: Raw<'_>| {
+                let message = error.member("message").and_then(Raw::text);
+                excerpt(message.as_deref().unwrap_or("it gave no reason")).into()
+            };
+            let answer = || answer.map(|json| json.get().into()).map_err(cause);
+            session.take_question(id).map(|question| question.send(answer())).is_some()
         }
         _ => true,
     }
@@ -145,9 +149,14 @@ pub(crate) fn request(
             change_session(runtime, reply, level.map(Change::LogLevel));
         }
         ("resources/subscribe", false) => {
-            let topic = required_text("uri", request.params.uri)
-                .and_then(|uri| subscriptions::topic_for(runtime, &reply.exchange.caller, &uri));
-            change_session(runtime, reply, topic.map(Change::Subscribe));
+            let change = required_text("uri", request.params.uri).and_then(|uri| {
+                let interest = subscriptions::interest_in(runtime, &reply.exchange.caller, &uri)?;
+                Ok(match runtime.listeners.keeper.read().is_some() {
+                    true => Change::SubscribeTo(uri.into()),
+                    false => Change::Subscribe(interest.topic),
+                })
+            });
+            change_session(runtime, reply, change);
         }
         ("resources/unsubscribe", false) => {
             let topic = required_text("uri", request.params.uri).map(|uri| Topic::of(&uri));
@@ -164,7 +173,7 @@ pub(crate) fn request(
 fn change_session(runtime: &Arc<Runtime>, reply: Reply, change: Result<Change, RpcError>) {
     let changed = change.and_then(|change| {
         let session = reply.exchange.session.clone().ok_or_else(not_initialized)?;
-        session.apply(runtime, change).map_err(|refusal| runtime.refuse(refusal))?;
+        session.apply(runtime, &change).map_err(|refusal| runtime.refuse(refusal))?;
         Ok((session, change))
     });
     match changed {
@@ -178,6 +187,15 @@ fn change_session(runtime: &Arc<Runtime>, reply: Reply, change: Result<Change, R
         Ok(_) => reply.result(runtime, |_| {}),
         Err(error) => reply.error(&error),
     }
+}
+
+/// Reads the parameters of a method that has lists or maps among them.
+fn parse_params<'a, T: serde::Deserialize<'a>>(
+    runtime: &Runtime,
+    request: &Request<'a>,
+) -> Result<T, RpcError> {
+    let _room = runtime.room_for_tree(request.text).map_err(|it| it.about("The request"))?;
+    request.parse_params()
 }
 
 fn parse_log_level(level: Option<Raw<'_>>) -> Result<LogLevel, RpcError> {

@@ -1,6 +1,6 @@
 //! `subscriptions/listen`, and the URIs of its legacy counterparts.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use callboard_protocol::incoming::Request;
@@ -8,11 +8,12 @@ use callboard_protocol::{Capability, JsonObject, RpcError, outgoing};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use crate::replicas::Letter;
 use crate::runtime::admission::Refusal;
 use crate::runtime::caller::Caller;
 use crate::runtime::ending::Stop;
 use crate::runtime::listeners::{
-    Listener, MOST_FOR_ONE_LISTENER, SUBSCRIPTION_ID, Subscription, Topic,
+    Interest, Listener, MOST_FOR_ONE_LISTENER, SUBSCRIPTION_ID, Subscription, Topic,
 };
 use crate::runtime::outbox::{Span, Stoppable};
 use crate::runtime::reply::Reply;
@@ -23,7 +24,11 @@ use crate::tasks::Following;
 use crate::tasks::submit::are_declared;
 
 /// Even that a resource has changed is only for those who may read it.
-pub(super) fn topic_for(runtime: &Runtime, caller: &Caller, uri: &str) -> Result<Topic, RpcError> {
+pub(super) fn interest_in(
+    runtime: &Runtime,
+    caller: &Caller,
+    uri: &str,
+) -> Result<Interest, RpcError> {
     if let Ok((entry, _)) = super::calls::find_resource(runtime, uri) {
         caller.check_scopes(&entry)?;
         entry
@@ -33,7 +38,7 @@ pub(super) fn topic_for(runtime: &Runtime, caller: &Caller, uri: &str) -> Result
     if let Some(observe) = &*runtime.listeners.observer.read() {
         observe(uri);
     }
-    Ok(Topic::of(uri))
+    Ok(Interest::in_resource(uri))
 }
 
 #[derive(Deserialize)]
@@ -62,7 +67,11 @@ fn is_off(flag: &Option<bool>) -> bool {
 }
 
 impl Filter {
-    fn topics(&self, runtime: &Runtime, caller: &Caller) -> Result<BTreeSet<Topic>, RpcError> {
+    fn topics(
+        &self,
+        runtime: &Runtime,
+        caller: &Caller,
+    ) -> Result<BTreeMap<Topic, Interest>, RpcError> {
         let uris = self.resource_subscriptions.as_deref().unwrap_or_default();
         if uris.len() > MOST_FOR_ONE_LISTENER {
             let message =
@@ -72,26 +81,29 @@ impl Filter {
         let flags =
             [self.tools_list_changed, self.prompts_list_changed, self.resources_list_changed];
         let lists = Topic::LISTS.into_iter().zip(flags).filter(|(_, flag)| !is_off(flag));
-        let resources = uris.iter().map(|uri| topic_for(runtime, caller, uri));
-        lists.map(|(list, _)| Ok(list)).chain(resources).collect()
+        let resources = uris.iter().map(|uri| interest_in(runtime, caller, uri));
+        let all = lists.map(|(list, _)| Ok(list.into())).chain(resources);
+        all.map(|interest| interest.map(|it| (it.topic, it))).collect()
     }
 }
 
 pub(super) fn listen(runtime: &Arc<Runtime>, mut reply: Reply, request: &Request<'_>) {
-    let opened = request.parse_params().and_then(|Params { notifications: mut filter }| {
-        if reply.exchange.outbox.span == Span::ResponseOnly {
-            return Err(RpcError::invalid_request(
-                "To listen, `Accept` must allow text/event-stream",
-            ));
-        }
-        filter.task_ids.take_if(|_| !runtime.tasks.are_offered());
-        if filter.task_ids.is_some() && !are_declared(request, reply.revision) {
-            return Err(RpcError::missing_capabilities(&[Capability::Tasks]));
-        }
-        let topics = filter.topics(runtime, &reply.exchange.caller)?;
-        let session = open_session(runtime, &reply).map_err(|refusal| runtime.refuse(refusal))?;
-        Ok((filter, topics, session))
-    });
+    let opened =
+        super::parse_params(runtime, request).and_then(|Params { notifications: mut filter }| {
+            if reply.exchange.outbox.span == Span::ResponseOnly {
+                return Err(RpcError::invalid_request(
+                    "To listen, `Accept` must allow text/event-stream",
+                ));
+            }
+            filter.task_ids.take_if(|_| !runtime.tasks.are_offered());
+            if filter.task_ids.is_some() && !are_declared(request, reply.revision) {
+                return Err(RpcError::missing_capabilities(&[Capability::Tasks]));
+            }
+            let topics = filter.topics(runtime, &reply.exchange.caller)?;
+            let session =
+                open_session(runtime, &reply).map_err(|refusal| runtime.refuse(refusal))?;
+            Ok((filter, topics, session))
+        });
     let (mut filter, topics, session) = match opened {
         Ok(opened) => opened,
         Err(error) => return reply.error(&error),
@@ -152,7 +164,12 @@ struct Open {
 
 impl Listen {
     /// Subscribes and acknowledges, unless the client has already left.
-    fn begin(&self, filter: &Filter, topics: BTreeSet<Topic>, following: Option<Following>) {
+    fn begin(
+        &self,
+        filter: &Filter,
+        topics: BTreeMap<Topic, Interest>,
+        following: Option<Following>,
+    ) {
         let (runtime, mut guard) = (&self.runtime, self.open.lock());
         let Some(open) = &mut *guard else { return };
         let (outbox, id) = (open.reply.exchange.outbox.clone(), open.reply.id.clone());
@@ -160,8 +177,8 @@ impl Listen {
         let listener = Arc::new(Listener::Request(Mutex::new(outbox), id.clone()));
         let Listener::Request(outbox, _) = &*listener else { return };
         let outbox = outbox.lock();
-        let subscribe = |topic| runtime.listeners.subscribe(topic, listener.clone());
-        match topics.into_iter().map(subscribe).collect() {
+        let subscribe = |interest| runtime.listeners.subscribe(interest, listener.clone());
+        match topics.values().cloned().map(subscribe).collect() {
             Ok(subscriptions) => open.subscriptions = subscriptions,
             Err(refusal) => {
                 drop(guard);
@@ -175,6 +192,12 @@ impl Listen {
                 params.object("_meta", |meta| meta.value(SUBSCRIPTION_ID, &id));
             },
         ));
+        let has_missed = |it: &&Interest| {
+            runtime.absences.has_missed(open.reply.exchange.caller.key(), it.topic)
+        };
+        for Interest { topic, uri } in topics.values().filter(has_missed) {
+            outbox.send_coalesced(topic.notification(uri.as_deref(), Some(&id)));
+        }
         open.following = following.unwrap_or_default();
         open.following.start(runtime, &outbox, &id);
     }
@@ -187,6 +210,20 @@ impl Listen {
 }
 
 impl Stoppable for Listen {
+    /// Its tasks need no noting: the next stream begins with each as it stands.
+    fn lapse(&self) {
+        let what_it_hears = |open: &Open| {
+            let interests: Vec<_> = open.subscriptions.iter().map(Subscription::interest).collect();
+            (open.reply.exchange.caller.key().to_owned(), interests)
+        };
+        let Some((caller, interests)) = self.open.lock().as_ref().map(what_it_hears) else {
+            return;
+        };
+        self.runtime.announce(|| Letter::Absent(caller.clone(), interests.clone()));
+        self.runtime.absences.begin(&self.runtime.listeners, &caller, interests);
+        self.stop(Stop::SessionEnded);
+    }
+
     fn stop(&self, reason: Stop) {
         let Some(reply) = self.close() else { return };
         if reason == Stop::Cancelled {

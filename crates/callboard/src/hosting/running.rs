@@ -10,6 +10,7 @@ use super::ServeError;
 use super::start::Part;
 use crate::runtime::caller::Caller;
 use crate::runtime::{Phase, Runtime};
+use crate::transport::http::guard;
 use crate::transport::http::listener::Listener;
 use crate::transport::stdio::Connection;
 use crate::{HttpService, ServerHandle};
@@ -48,6 +49,7 @@ impl RunningServer {
     /// Fails if that would serve anonymous callers beyond loopback unasked.
     pub fn service(&self, bound_to: SocketAddr) -> Result<HttpService, ServeError> {
         self.check_exposure(bound_to)?;
+        self.note_address(bound_to);
         Ok(HttpService::new(&self.runtime, bound_to))
     }
 
@@ -65,14 +67,27 @@ impl RunningServer {
         self.stdio = Some(Connection::open(&self.runtime, input, output, caller));
     }
 
+    /// A later release that serves at the same address takes over this one's tasks.
+    pub(super) fn note_address(&self, address: SocketAddr) {
+        let fixed = (address.port() != 0).then(|| address.to_string());
+        let address = self.runtime.settings.public_url.clone().or(fixed);
+        address.into_iter().for_each(|address| self.runtime.storage.serve_at(address));
+    }
+
     pub(super) fn check_exposure(&self, address: SocketAddr) -> Result<(), ServeError> {
-        if address.ip().to_canonical().is_loopback()
-            || self.runtime.auth.is_some()
-            || self.runtime.settings.allow_anonymous
-        {
+        let settings = &self.runtime.settings;
+        if self.runtime.auth.is_some() || settings.allow_anonymous {
             return Ok(());
         }
-        Err(ServeError::Anonymous(address))
+        if !address.ip().to_canonical().is_loopback() {
+            return Err(ServeError::Anonymous(address));
+        }
+        guard::sign_of_a_proxy(settings).map_or(Ok(()), |sign| {
+            Err(ServeError::Setting(format!(
+                "{sign} shows that other machines reach this server, and nothing authenticates \
+                 callers: set --auth-issuer or --api-keys, or pass --allow-anonymous"
+            )))
+        })
     }
 }
 

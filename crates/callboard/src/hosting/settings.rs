@@ -89,7 +89,7 @@ settings! {
     admin(impl Into<String>): Address = None;
     /// The token that the console asks for. Beyond loopback there is no console without one.
     admin_token(impl Into<String>): Secret = None;
-    /// Serve beyond loopback with no authentication.
+    /// Serve beyond loopback, directly or through a proxy, with no authentication.
     allow_anonymous(bool): Switch = false;
     /// Also take requests for this Host, such as mcp.example.com or *.example.com.
     allowed_host(impl Into<String>): List = Vec::new();
@@ -146,8 +146,8 @@ settings! {
     /// Where tasks and sessions are kept: sqlite://PATH, postgres://… or memory. Unless set, a
     /// SQLite file in the user's state folder, made when it is first needed.
     store(impl Into<String>): Url = None;
-    /// A name for the servers that may run each other's tasks. Unless set, they are those with the
-    /// same program, arguments, folder and environment, or on PostgreSQL the same name.
+    /// A name for the servers that may run each other's tasks. Unless set, a task stays with its
+    /// configuration or its address, or on PostgreSQL with the server's name.
     deployment(impl Into<String>): Name = None;
     /// When a long tool gives a handle to a client that has no tasks.
     handle_after(Duration): Time = seconds(45);

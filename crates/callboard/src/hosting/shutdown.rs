@@ -97,7 +97,7 @@ impl RunningServer {
     }
 
     async fn until_drained(&self, meanwhile: impl Fn()) {
-        while !(self.runtime.gate.is_idle()
+        while !(self.runtime.has_no_calls()
             && self.runtime.tasks.is_idle()
             && !self.runtime.has_unsent_mail()
             && self.http.as_ref().is_none_or(|(_, it)| it.is_drained()))
@@ -149,5 +149,6 @@ impl Runtime {
             .for_each(|session| self.end_session(session, Stop::ShuttingDown));
         self.sessions.awake.clear();
         self.replays.clear();
+        self.absences.clear();
     }
 }

@@ -2,12 +2,14 @@
 
 use std::any::TypeId;
 use std::io;
+use std::mem::ManuallyDrop;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
+use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 
 use super::ServeError;
@@ -21,7 +23,7 @@ use crate::storage;
 use crate::tasks::scheduler;
 use crate::telemetry::admin::Admin;
 use crate::transport::http::listener::{self, Listener};
-use crate::{Server, ServerHandle, auth, os, replicas};
+use crate::{HttpService, Server, ServerHandle, auth, os, replicas};
 
 /// The port that OpenTelemetry's Prometheus exporters use.
 const ADMIN_PORT: u16 = 9464;
@@ -188,7 +190,8 @@ impl RunningServer {
             let wanted = resolve(address).await?;
             self.check_exposure(wanted)?;
             let (socket, bound) = bind(address, wanted)?;
-            let service = self.service(bound)?;
+            let service = HttpService::new(runtime, bound);
+            self.note_address(wanted);
             // Some descriptors are kept back for tools, the store and the admin address.
             let descriptors = os::descriptor_limit();
             let most = settings.max_connections.min(descriptors - (descriptors / 4).min(1024));
@@ -198,14 +201,18 @@ impl RunningServer {
             tracing::info!("serving MCP at http://{bound}/mcp");
         }
 
-        let (socket, bound) = match settings.admin.as_deref() {
+        let on_loopback = |port| SocketAddr::from(([127, 0, 0, 1], port));
+        let (name, wanted, spare) = match settings.admin.as_deref() {
             None if self.http.is_some() => {
-                let on = |port| bind("the admin address", ([127, 0, 0, 1], port).into());
-                on(ADMIN_PORT).or_else(|_| on(0))?
+                ("the admin address", on_loopback(ADMIN_PORT), Some(on_loopback(0)))
             }
             None | Some("off") => return Ok(()),
-            Some(address) => bind(address, resolve(address).await?)?,
+            Some(address) => (address, resolve(address).await?, None),
         };
+        let own_loop = start_admin_loop(runtime)?;
+        let _entered = own_loop.enter();
+        let or_spare = |error| spare.map_or(Err(error), |spare| bind(name, spare));
+        let (socket, bound) = bind(name, wanted).or_else(or_spare)?;
         let admin = Admin::new(self.handle(), bound);
         if admin.has_console() {
             tracing::info!("serving the console at http://{bound}/");
@@ -216,6 +223,17 @@ impl RunningServer {
         tracing::info!("serving metrics at http://{bound}/metrics");
         Ok(())
     }
+}
+
+/// The admin address has an event loop and a thread of its own, which no tool can block.
+fn start_admin_loop(runtime: &Arc<Runtime>) -> io::Result<Handle> {
+    let own_loop = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    // Dropping a tokio runtime is not allowed here, and a failed spawn would drop it.
+    let (handle, runtime, own_loop) =
+        (own_loop.handle().clone(), runtime.clone(), ManuallyDrop::new(own_loop));
+    let serve =
+        move || ManuallyDrop::into_inner(own_loop).block_on(runtime.reaches(Phase::Stopped));
+    std::thread::Builder::new().name("callboard-admin".into()).spawn(serve).map(|_| handle)
 }
 
 fn cannot_listen(address: &str) -> impl FnOnce(io::Error) -> ServeError {
@@ -249,11 +267,13 @@ async fn keep_house(runtime: Arc<Runtime>) {
     let mut since_expiry = Duration::ZERO;
     loop {
         tokio::time::sleep(UPKEEP_EVERY).await;
-        runtime.replays.expire(&runtime);
+        runtime.replays.expire();
+        runtime.unload_sessions().await;
         since_expiry += UPKEEP_EVERY;
         if since_expiry >= expire_every {
             since_expiry = Duration::ZERO;
             runtime.expire_sessions().await;
+            runtime.absences.expire();
             runtime.quotas.sweep(&runtime.settings, expire_every);
         }
     }

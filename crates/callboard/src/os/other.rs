@@ -59,6 +59,12 @@ pub(crate) fn resident_bytes() -> Option<u64> {
 
 pub(crate) fn in_own_group(_: &mut Command) {}
 
+pub(crate) fn guard_group(_: u32) -> io::Result<()> {
+    Ok(())
+}
+
+pub(crate) fn release_group(_: u32) {}
+
 pub(crate) fn terminate_group(_: u32) {}
 
 pub(crate) fn kill_group(_: u32) {}

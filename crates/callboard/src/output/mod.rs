@@ -17,7 +17,7 @@ use crate::authoring::error::Failure;
 use crate::runtime::call::Call;
 use crate::runtime::random_id;
 use crate::telemetry::tokens;
-use crate::{Context, DefinitionError, HandlerError, Rate, ServerHandle, Tool};
+use crate::{Context, HandlerError, Rate, Tool};
 use pages::Page;
 
 /// Below this, the note on each page would be most of it.
@@ -45,21 +45,19 @@ impl Default for Outputs {
 }
 
 impl Outputs {
+    pub(crate) fn offer(&self) {
+        self.is_offered.store(true, Relaxed);
+    }
+
     pub(crate) fn are_offered(&self) -> bool {
         self.is_offered.load(Relaxed)
     }
 }
 
-impl ServerHandle {
-    /// Called with each tool that has a budget.
-    pub(crate) fn offer_outputs(&self) -> Result<(), DefinitionError> {
-        if self.runtime.outputs.is_offered.swap(true, Relaxed) {
-            return Ok(());
-        }
-        let description = "Read a page of a long result that gave an output_id.";
-        let tool = Tool::new(READ, read).description(description).read_only(true);
-        self.outermost().add_tool(tool.without_budget())
-    }
+/// The tool that comes with the first tool that has a budget.
+pub(crate) fn tool() -> Tool {
+    let description = "Read a page of a long result that gave an output_id.";
+    Tool::new(READ, read).description(description).read_only(true).without_budget()
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -4,10 +4,9 @@
 //! page is valid JSON of the same shape: `{"total":3,"rows":[1,2]}`, then `{"rows":[3]}`. Where
 //! its keys or its depth leave no room for that, each page is a JSON string with some of its text.
 
-use callboard_protocol::{MAX_NESTING, for_each_member};
+use callboard_protocol::{MAX_NESTING, Node, Outline};
+use callboard_tokens::estimate;
 use serde_json::value::RawValue;
-
-use crate::telemetry::tokens::estimate;
 
 #[derive(Clone, Default)]
 pub(super) struct Page {
@@ -109,7 +108,7 @@ impl Pager {
 
     fn add_document(&mut self, json: &str) {
         let (count, page, used) = (self.pages.len(), self.page.clone(), self.used);
-        if self.add_json(Place::default(), json).is_some() {
+        if self.add_json(Place::default(), Outline::new(json).root()).is_some() {
             return;
         }
         let mut pages = std::mem::take(&mut self.pages);
@@ -124,7 +123,8 @@ impl Pager {
     }
 
     /// Gives `None` if some of it cannot be put on a page in its own shape.
-    fn add_json(&mut self, place: Place, json: &str) -> Option<()> {
+    fn add_json(&mut self, place: Place, node: Node<'_>) -> Option<()> {
+        let json = node.json();
         let tokens = estimate(json);
         if place.frame + tokens <= self.size {
             if self.frame_to_write(&place) + tokens > self.room() {
@@ -143,9 +143,17 @@ impl Pager {
             self.add_in_parts(&text, &place, estimate_quoted, write);
             return Some(());
         }
-        let (brackets, members) = members_of(json, place.frame).filter(|it| !it.1.is_empty())?;
-        self.around.push((place, brackets));
-        members.into_iter().try_for_each(|(place, json)| self.add_json(place, json))?;
+        node.items().next()?;
+        let (frame, is_list) = (place.frame + PUNCTUATION, json.starts_with('['));
+        self.around.push((place, if is_list { ['[', ']'] } else { ['{', '}'] }));
+        for (index, item) in node.items().take_while(|_| is_list).enumerate() {
+            self.add_json(Place { label: String::new(), step: index.to_string(), frame }, item)?;
+        }
+        for (key, value) in node.members() {
+            let key = key.text()?;
+            let (label, step) = (quoted(&key) + ":", key.replace('~', "~0").replace('/', "~1"));
+            self.add_json(Place { frame: frame + estimate(&label), label, step }, value)?;
+        }
         self.close_to(self.around.len() - 1);
         self.around.pop().map(drop)
     }
@@ -190,26 +198,6 @@ impl Pager {
         }
         self.used = 0;
     }
-}
-
-type Members<'a> = Vec<(Place, &'a str)>;
-
-fn members_of(json: &str, frame: usize) -> Option<([char; 2], Members<'_>)> {
-    let place = |label: String, step| {
-        let frame = frame + PUNCTUATION + estimate(&label);
-        Place { label, step, frame }
-    };
-    if json.starts_with('[') {
-        let items = serde_json::from_str::<Vec<&RawValue>>(json).ok()?.into_iter().enumerate();
-        let items = items.map(|(index, it)| (place(String::new(), index.to_string()), it.get()));
-        return Some((['[', ']'], items.collect()));
-    }
-    let mut members = Vec::new();
-    let is_object = for_each_member(json, |key, value| {
-        let step = key.replace('~', "~0").replace('/', "~1");
-        members.push((place(quoted(key) + ":", step), value.get()));
-    });
-    is_object.then_some((['{', '}'], members))
 }
 
 fn quoted(text: &str) -> String {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{Question, RawQuestion, parse_answer};
 use crate::HandlerError;
-use crate::schema::{Conversion, Deriver, Direction, Rules, form};
+use crate::schema::{Conversion, Deriver, Direction, Rules, form, without_place};
 
 /// What the user did with a question.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -104,9 +104,10 @@ impl<T: DeserializeOwned> Question for Form<T> {
             |cause: String| HandlerError::new(format!("the answer does not fit the form: {cause}"));
         Answer::read(answer, |content| {
             let rules = Rules::derived(&self.schema).map_err(HandlerError::internal)?;
-            let (content, problems) = rules.read(&content.to_string(), Conversion::Lossless);
-            problems.into_result().map_err(|problems| misfit(problems.to_string()))?;
-            serde_json::from_value(content.into()).map_err(|error| misfit(error.to_string()))
+            let content = content.to_string();
+            let checked = rules.check(&content, Conversion::Lossless);
+            checked.problems.into_result().map_err(|problems| misfit(problems.to_string()))?;
+            serde_json::from_str(&checked.json).map_err(|error| misfit(without_place(&error)))
         })
     }
 }

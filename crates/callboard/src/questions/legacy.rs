@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use callboard_protocol::{RequestId, excerpt, outgoing};
+use callboard_protocol::{RequestId, outgoing};
 use serde_json::Value;
 
 use super::RawQuestion;
 use crate::HandlerError;
 use crate::runtime::call::Call;
 use crate::runtime::ending::Stop;
+use crate::runtime::reading::Unread;
 use crate::runtime::session::Session;
 
 pub(super) async fn ask(
@@ -22,10 +23,13 @@ pub(super) async fn ask(
     if !send(call, session, request) {
         return Err(HandlerError::new("the client has no stream open on which to be asked"));
     }
-    answer.await.map_err(|_| Stop::SessionEnded)?.map_err(|error| {
-        let cause = error["message"].as_str().unwrap_or("it gave no reason");
-        HandlerError::new(format!("the client did not answer: {}", excerpt(cause)))
-    })
+    match answer.await.map_err(|_| Stop::SessionEnded)? {
+        Ok(json) => {
+            let unread = |unread: Unread| HandlerError::new(unread.about("the answer").message);
+            call.parse(&json).map_err(unread)?.map_err(super::malformed_answer)
+        }
+        Err(cause) => Err(HandlerError::new(format!("the client did not answer: {cause}"))),
+    }
 }
 
 /// Sends on the call's own stream if it has one, else on the session's.

@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 
 use crate::HandlerError;
 use crate::runtime::call::Call;
-use crate::runtime::relay::Request;
+use crate::runtime::relay::{Origin, Request};
 
 /// Something to ask the client, with [`Context::ask`](crate::Context::ask) or `#[resolve]`:
 /// a [`Form`](crate::Form), [`OpenUrl`](crate::OpenUrl), [`Sample`](crate::Sample), [`ListRoots`]
@@ -57,6 +57,14 @@ impl RawQuestion {
         {
             meta.insert(key.into(), value);
         }
+    }
+
+    /// The same for the same words, whenever they are asked.
+    pub(crate) fn digest(&self) -> [u8; 16] {
+        let mut params = self.params.clone();
+        params.as_object_mut().map(|params| params.shift_remove("elicitationId"));
+        let whole = seal::digest(json!([self.method, params]));
+        std::array::from_fn(|index| whole[index])
     }
 
     pub(crate) fn needs(&self) -> Result<Capability, HandlerError> {
@@ -130,10 +138,12 @@ impl Question for ListRoots {
 }
 
 fn parse_answer<T: DeserializeOwned>(answer: Value) -> Result<T, HandlerError> {
-    serde_json::from_value(answer).map_err(|error| {
-        let message = format!("The client's answer is malformed: {}", excerpt(&error.to_string()));
-        HandlerError::protocol(RpcError::invalid_params(message))
-    })
+    serde_json::from_value(answer).map_err(malformed_answer)
+}
+
+fn malformed_answer(error: serde_json::Error) -> HandlerError {
+    let message = format!("The client's answer is malformed: {}", excerpt(&error.to_string()));
+    HandlerError::protocol(RpcError::invalid_params(message))
 }
 
 impl Call {
@@ -155,9 +165,14 @@ impl Call {
         question: Q,
         key: Option<&str>,
     ) -> Result<Q::Answer, HandlerError> {
+        let origin = match key {
+            Some(key) => Origin::Parameter(key.into()),
+            None if self.state.lock().has_used_checkpoint => Origin::Body,
+            None => Origin::Prologue,
+        };
         let answer = match question.request(self.input.revision)? {
             // Boxed, so that handlers pay for this future only when they ask.
-            Some(raw) => Box::pin(self.put_raw(raw, key)).await?,
+            Some(raw) => Box::pin(self.put_raw(raw, origin)).await?,
             None => Value::Null,
         };
         question.read(answer)
@@ -166,17 +181,19 @@ impl Call {
     pub(crate) async fn put_raw(
         self: &Arc<Self>,
         question: RawQuestion,
-        key: Option<&str>,
+        origin: Origin,
     ) -> Result<Value, HandlerError> {
         self.check_capabilities(&[question.needs()?])?;
         if let Some(relayed) = self.relayed() {
-            let request = Request::Question(question, key.map(Into::into));
-            return self.until_stopped(relayed.relay.clone().request(request)).await?;
+            let request = Request::Question(question, origin);
+            return self.awaiting_client(relayed.relay.clone().request(request)).await?;
         }
-        match (self.legacy_session(), key) {
-            (Some(session), _) => self.until_stopped(legacy::ask(self, session, question)).await?,
-            (None, Some(key)) => self.resolve(key, question),
-            (None, None) => self.until_stopped(self.ask_parked(question)).await?,
+        match (self.legacy_session(), origin) {
+            (Some(session), _) => {
+                self.awaiting_client(legacy::ask(self, session, question)).await?
+            }
+            (None, Origin::Parameter(key)) => self.resolve(&key, question),
+            (None, _) => self.awaiting_client(self.ask_parked(question)).await?,
         }
     }
 }

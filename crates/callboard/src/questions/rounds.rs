@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use callboard_protocol::incoming::Params;
-use callboard_protocol::{JsonObject, RpcError, excerpt};
+use callboard_protocol::{JsonObject, RpcError, excerpt, tree_size};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::oneshot;
@@ -20,11 +20,14 @@ use crate::authoring::error::Failure;
 use crate::runtime::budget::Charge;
 use crate::runtime::call::{Call, Purpose};
 use crate::runtime::ending::Stop;
+use crate::runtime::reading::unhurried;
 use crate::runtime::reply::Reply;
 use crate::telemetry::metrics::Outcome;
 
 /// Time for a person to read a form, look something up and fill it in.
 const RESOLVE_WITHIN: Duration = Duration::from_secs(30 * 60);
+
+const LARGEST_BOUND_BY_MEANING: usize = 4 << 20;
 
 /// A call's questions.
 #[derive(Default)]
@@ -83,7 +86,7 @@ impl Call {
             return Ok(Round::Start);
         }
         let json = params.input_responses.map_or("{}", |answers| answers.get());
-        let answers = parse_responses(json)?;
+        let answers = self.parse_responses(json)?;
         let state = params.request_state.map(|state| {
             let sealed = state.text().unwrap_or_default();
             self.runtime.seal().open(&sealed, &self.binding())
@@ -102,8 +105,7 @@ impl Call {
                 return Ok(Round::Resume(Resumption { call, serial, answers }));
             }
         };
-        let _charge =
-            Charge::of(json.len() + params.request_state.map_or(0, |state| state.get().len()));
+        let _charge = Charge::of(params.request_state.map_or(0, |state| state.get().len()));
         let asking = Asking { offered: answers, resolved, _charge, ..Asking::default() };
         self.state.lock().asking = Some(Box::new(asking));
         Ok(Round::Start)
@@ -116,8 +118,24 @@ impl Call {
             _ => &self.entry.name,
         };
         let text = self.input.arguments();
-        let arguments = serde_json::from_str(text).unwrap_or_else(|_| Value::from(text));
-        digest(&serde_json::json!([self.entry.kind(), target, arguments, self.caller().key()]))
+        // Arguments too large for a tree have to be sent again letter for letter.
+        let tree = unhurried(text.len(), || tree_size(text)) <= LARGEST_BOUND_BY_MEANING;
+        let arguments = tree.then(|| serde_json::from_str(text).ok()).flatten();
+        let arguments = arguments.unwrap_or_else(|| Value::from(text));
+        let parts = [
+            self.entry.kind().into(),
+            target.as_str().into(),
+            arguments,
+            self.caller().key().into(),
+        ];
+        unhurried(text.len(), || digest(Value::Array(parts.into())))
+    }
+
+    /// Reads `params.inputResponses`.
+    pub(crate) fn parse_responses(&self, json: &str) -> Result<JsonObject, RpcError> {
+        let what = "`params.inputResponses`";
+        let answers = self.parse(json).map_err(|unread| unread.about(what))?;
+        answers.map_err(|_| RpcError::invalid_params(format!("{what} must be an object")))
     }
 
     pub(crate) fn resolved_answers(&self) -> JsonObject {
@@ -127,8 +145,7 @@ impl Call {
     }
 
     pub(super) fn resolve(&self, key: &str, question: RawQuestion) -> Result<Value, HandlerError> {
-        let whole = digest(&serde_json::json!([question.method, question.params]));
-        let asked = std::array::from_fn(|index| whole[index]);
+        let asked = question.digest();
         let mut state = self.state.lock();
         let asking = state.asking.get_or_insert_default();
         let offered = asking.offered.shift_remove(key).filter(|answer| !answer.is_null());
@@ -242,12 +259,6 @@ impl Resumption {
         drop(guard);
         self.call.attention.notify_one();
     }
-}
-
-/// Reads `params.inputResponses`.
-pub(crate) fn parse_responses(json: &str) -> Result<JsonObject, RpcError> {
-    serde_json::from_str(json)
-        .map_err(|_| RpcError::invalid_params("`params.inputResponses` must be an object"))
 }
 
 pub(crate) fn malformed_response(key: &str) -> RpcError {

@@ -66,7 +66,7 @@ fn now() -> Duration {
 }
 
 /// A hash of what a value means, the same whatever the order of its keys or spelling of numbers.
-pub(super) fn digest(value: &Value) -> [u8; 32] {
+pub(super) fn digest(mut value: Value) -> [u8; 32] {
     fn normalize(value: &mut Value) {
         match value {
             Value::Object(members) => {
@@ -82,7 +82,7 @@ pub(super) fn digest(value: &Value) -> [u8; 32] {
             _ => {}
         }
     }
-    let mut value = value.clone();
+
     normalize(&mut value);
     Sha256::digest(value.to_string()).into()
 }

@@ -19,9 +19,9 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use crate::questions::seal::Seal;
-use crate::runtime::budget::{self, Charge};
+use crate::runtime::budget::Charge;
 use crate::runtime::ending::Stop;
-use crate::runtime::listeners::Topic;
+use crate::runtime::listeners::{Interest, Topic};
 use crate::runtime::{Phase, Runtime, random};
 use crate::storage::persistently;
 use crate::storage::sessions::Change;
@@ -54,6 +54,8 @@ pub(crate) enum Letter {
     ToClient(u128, String),
     SessionChanged(u128, Change),
     SessionEnded(u128),
+    /// This caller's listen stream ended with its token, and its next may go to any replica.
+    Absent(String, Vec<Interest>),
     Tunnel(String, Passage),
 }
 
@@ -127,11 +129,9 @@ impl Runtime {
         let letter = letter();
         // A flood of notifications leaves room for cancels and answers.
         let room = if letter.is_notification() { 1 } else { 2 };
+        let has_memory = self.holds_at_most(self.settings.max_buffered.saturating_mul(room));
         let (letter, mut unsent) = (letter.to_json(), self.replicas.unsent.lock());
-        if unsent.len() / room >= MOST_UNSENT
-            || budget::held() / room > self.settings.max_buffered
-            || self.has_reached(Phase::Closed)
-        {
+        if unsent.len() / room >= MOST_UNSENT || !has_memory || self.has_reached(Phase::Closed) {
             return self.metrics.notices_dropped.increment(1);
         }
         let charge = Charge::of(letter.len());
@@ -161,7 +161,7 @@ impl Runtime {
     }
 
     /// Gives false if the member is gone.
-    async fn mail(&self, member: &str, letter: &Letter) -> Result<bool, StoreError> {
+    pub(crate) async fn mail(&self, member: &str, letter: &Letter) -> Result<bool, StoreError> {
         self.storage.store()?.send(member, letter.to_json()).await
     }
 
@@ -204,6 +204,9 @@ impl Runtime {
             }
             Letter::SessionEnded(session) => {
                 self.end_session(&*self.sessions.get(session)?, Stop::SessionEnded)
+            }
+            Letter::Absent(caller, interests) => {
+                self.absences.begin(&self.listeners, &caller, interests)
             }
             Letter::Tunnel(id, passage) => tunnel::receive(self, id, passage),
         }

@@ -35,6 +35,30 @@ impl Rate {
     }
 }
 
+/// What a request is for. Only work counts against the limits on work, so that it can always be
+/// watched and stopped. Each of the others has bounds of its own.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Lane {
+    #[default]
+    Work,
+    /// Reading how a task stands.
+    Watch,
+    /// Waiting for a task's end.
+    Wait,
+    /// Cancelling a task, or answering it.
+    Steer,
+}
+
+impl Lane {
+    pub(crate) const ALL: [Self; 4] = [Self::Work, Self::Watch, Self::Wait, Self::Steer];
+
+    /// For a handler that is not in the lane of work.
+    pub(crate) fn gate(self) -> Gate {
+        // The others take one trip to the store.
+        Gate::new(if self == Self::Wait { 16_384 } else { 4096 }, 4096, None)
+    }
+}
+
 /// The limits of the server, or of one handler.
 pub(crate) struct Gate {
     pub(crate) running: Places,
@@ -99,15 +123,15 @@ impl Places {
 pub(crate) struct Permits {
     /// Outlives the call for as long as one of its threads does.
     pub(crate) handler: OwnedSemaphorePermit,
-    /// A task has a place among the server's tasks instead.
-    pub(crate) server: Option<OwnedSemaphorePermit>,
+    /// For a task, a place among the server's tasks.
+    pub(crate) server: OwnedSemaphorePermit,
     /// For how long a task was queued.
     pub(crate) waited: Duration,
 }
 
 impl Permits {
     pub(crate) fn new(handler: OwnedSemaphorePermit, server: OwnedSemaphorePermit) -> Self {
-        Self { handler, server: Some(server), waited: Duration::ZERO }
+        Self { handler, server, waited: Duration::ZERO }
     }
 }
 
@@ -118,20 +142,25 @@ pub(crate) enum Admission {
 }
 
 impl Admission {
-    pub(crate) fn request(runtime: &Runtime, entry: &Entry) -> Result<Self, Refusal> {
-        runtime.check_capacity()?;
-        entry.gate.check_rate()?;
-        runtime.gate.check_rate()?;
-        if let Some(handler) = entry.gate.running.try_take()
-            && let Some(server) = runtime.gate.running.try_take()
-        {
-            return Ok(Self::Running(Permits::new(handler, server)));
+    /// `size` is that of the message.
+    pub(crate) fn request(runtime: &Runtime, entry: &Entry, size: usize) -> Result<Self, Refusal> {
+        match runtime.check_capacity() {
+            Err(Refusal::Memory) if entry.lane != Lane::Work && size < 4 * budget::PAGE => {}
+            checked => checked?,
         }
+        let gate = runtime.gate_for(entry);
+        entry.gate.check_rate()?;
+        gate.check_rate()?;
         if entry.stuck_threads() >= entry.gate.running.capacity {
             return Err(Refusal::Stuck);
         }
+        if let Some(handler) = entry.gate.running.try_take()
+            && let Some(server) = gate.running.try_take()
+        {
+            return Ok(Self::Running(Permits::new(handler, server)));
+        }
         let handler = entry.gate.queued.try_take().ok_or(Refusal::HandlerFull)?;
-        Ok(Self::Queued([handler, runtime.gate.queued.try_take().ok_or(Refusal::ServerFull)?]))
+        Ok(Self::Queued([handler, gate.queued.try_take().ok_or(Refusal::ServerFull)?]))
     }
 
     pub(crate) async fn wait(self, runtime: &Runtime, entry: &Entry) -> Permits {
@@ -139,28 +168,52 @@ impl Admission {
             Self::Running(permits) => permits,
             // The handler's turn comes first, so that a queue behind one slow tool holds none
             // of the places that the other tools share.
-            Self::Queued(_places) => {
-                Permits::new(entry.gate.running.take().await, runtime.gate.running.take().await)
-            }
+            Self::Queued(_places) => Permits::new(
+                entry.gate.running.take().await,
+                runtime.gate_for(entry).running.take().await,
+            ),
         }
     }
 }
 
 impl Runtime {
+    fn gate_for(&self, entry: &Entry) -> &Gate {
+        if entry.lane == Lane::Work { &self.gate } else { &self.side_gate }
+    }
+
+    pub(crate) fn has_no_calls(&self) -> bool {
+        // Looked at twice, since a call moves between the room and the gate in both directions.
+        self.gate.is_idle()
+            && self.asking.len() == 0
+            && self.gate.is_idle()
+            && self.side_gate.is_idle()
+    }
+
     /// Whether the server takes on anything new that holds memory.
     pub(crate) fn check_capacity(&self) -> Result<(), Refusal> {
         if self.has_reached(Phase::Closed) {
             return Err(Refusal::ShuttingDown);
         }
-        if budget::held() > self.settings.max_buffered {
+        if !self.holds_at_most(self.settings.max_buffered) {
             return Err(Refusal::Memory);
         }
         Ok(())
     }
 
+    /// Whether no more than this is held for clients, once what can give way has.
+    pub(crate) fn holds_at_most(&self, bytes: usize) -> bool {
+        if budget::held() > bytes {
+            self.replays.give_way(bytes - bytes / 4);
+        }
+        budget::held() <= bytes
+    }
+
     /// Counts a refusal and gives the error that tells the client to retry.
     pub(crate) fn refuse(&self, refusal: Refusal) -> RpcError {
         self.metrics.count_refusal(refusal);
+        if matches!(refusal, Refusal::Sessions | Refusal::Subscriptions) {
+            self.sessions.crowded.lock().insert(None);
+        }
         let (code, wait) = match refusal {
             Refusal::Rate(wait) => (RpcError::RATE_LIMITED, wait),
             Refusal::CallerFull => (RpcError::RATE_LIMITED, Duration::from_secs(1)),
@@ -168,7 +221,7 @@ impl Runtime {
         };
         let (reason, cause) = refusal.words();
         RpcError::new(code, format!("{cause}. Nothing was run: retry later."))
-            .with_data(json!({ "reason": reason, "retryAfterMs": wait.as_millis() as u64 + 1 }))
+            .with_data(json!({ "reason": reason, "retryAfterMs": wait.as_micros().div_ceil(1000).max(1) as u64 }))
     }
 }
 

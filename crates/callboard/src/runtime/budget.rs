@@ -26,6 +26,10 @@ impl Charge {
         charge
     }
 
+    pub(crate) fn bytes(&self) -> usize {
+        self.0
+    }
+
     pub(crate) fn resize(&mut self, bytes: usize) {
         let bytes = bytes / PAGE * PAGE;
         if bytes != self.0 {

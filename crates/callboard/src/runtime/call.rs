@@ -20,7 +20,8 @@ use super::outbox::Stoppable;
 use super::relay::Relayed;
 use super::reply::Reply;
 use super::session::Session;
-use super::{Runtime, next_id};
+use super::waiting_room::Aside;
+use super::{Runtime, call_id};
 use crate::questions::rounds::Asking;
 use crate::tasks::methods::Method;
 use crate::tasks::submit::Form;
@@ -44,7 +45,9 @@ pub(crate) struct Call {
     pub(crate) attention: Notify,
     pub(crate) state: Mutex<CallState>,
     stop: Latch,
-    _charge: Charge,
+    /// Raised when the caller's token has expired or been withdrawn.
+    pub(crate) lapsed: Latch,
+    pub(super) charge: Charge,
 }
 
 /// What the client sent.
@@ -96,11 +99,19 @@ pub(crate) struct CallState {
     pub(crate) asking: Option<Box<Asking>>,
     /// An argument that is already unescaped. It is kept only until the call first waits.
     pub(crate) long_text: Option<Box<LongText>>,
+    /// For what its arguments and answers have been read into.
+    pub(super) reading: Charge,
     /// The furthest that was reported.
     pub(crate) progress: Option<Progress>,
     pub(crate) permit: Option<OwnedSemaphorePermit>,
+    pub(crate) server_permit: Option<OwnedSemaphorePermit>,
     pub(super) callers_permit: Option<OwnedSemaphorePermit>,
-    threads: usize,
+    pub(super) open_questions: usize,
+    /// Set while it is in the waiting room.
+    pub(super) aside: Option<Aside>,
+    /// Whether the handler has read or saved a checkpoint, on which what it asks may now depend.
+    pub(crate) has_used_checkpoint: bool,
+    pub(super) threads: usize,
     /// Whether the Execution actor is gone, so that any thread still running is stuck.
     is_closed: bool,
 }
@@ -120,7 +131,7 @@ impl Call {
         Self {
             trace_id: trace.id(),
             trace,
-            id: next_id(),
+            id: call_id(),
             runtime,
             timeout: entry.timeout,
             entry,
@@ -129,7 +140,8 @@ impl Call {
             attention: Notify::new(),
             state: Mutex::default(),
             stop: Latch::default(),
-            _charge: Charge::of(input.message.len()),
+            lapsed: Latch::default(),
+            charge: Charge::of(input.message.len()),
             input,
         }
     }
@@ -137,6 +149,12 @@ impl Call {
     /// For a call whose time began elsewhere.
     pub(crate) fn with_time_left(mut self, left: Duration) -> Self {
         self.timeout = left;
+        self
+    }
+
+    /// For a call that holds more than its message: something that it reads from it on demand.
+    pub(crate) fn also_holding(mut self, charge: Charge) -> Self {
+        self.charge.resize(self.input.message.len() + charge.bytes());
         self
     }
 
@@ -186,14 +204,16 @@ impl Call {
     ) -> Result<T, HandlerError> {
         let (sender, result) = oneshot::channel();
         let call = self.clone();
-        self.runtime.pool.submit(Box::new(move || {
+        let job = self.runtime.pool.submit(Box::new(move || {
             if call.enter_thread() {
                 let result = catch_unwind(AssertUnwindSafe(|| call.in_scope(body)));
                 call.leave_thread();
                 let _ = sender.send(result);
             }
         }));
-        match result.await {
+        let result = result.await;
+        job.forget();
+        match result {
             Ok(result) => result.unwrap_or_else(|panic| resume_unwind(panic)),
             Err(_never_ran) => Err(self.stop_reason().unwrap_or(Stop::ShuttingDown).into()),
         }
@@ -211,7 +231,7 @@ impl Call {
         state.threads -= 1;
         if state.is_closed {
             self.entry.stuck.fetch_sub(1, Ordering::Relaxed);
-            self.runtime.pool.note_unstuck();
+            self.runtime.pool.note_unstuck(1);
             if state.threads == 0 {
                 state.permit = None;
             }
@@ -227,8 +247,10 @@ impl Call {
         }
         let mut state = self.state.lock();
         state.is_closed = true;
-        state.callers_permit = None;
+        (state.callers_permit, state.server_permit) = (None, None);
+        state.aside.take().into_iter().for_each(|aside| self.leave_room(aside));
         state.asking = None;
+        state.reading = Charge::default();
         if state.threads == 0 {
             state.permit = None;
             return;
@@ -247,5 +269,9 @@ impl Call {
 impl Stoppable for Call {
     fn stop(&self, reason: Stop) {
         self.stop.set_once(reason as u8);
+    }
+
+    fn lapse(&self) {
+        self.lapsed.raise(1);
     }
 }

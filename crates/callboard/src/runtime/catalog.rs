@@ -16,6 +16,8 @@ pub(crate) struct Catalog {
     pub(crate) resources: Shelf,
     pub(crate) templates: Shelf,
     pub(crate) prompts: Shelf,
+    /// Held while an entry is added along with the tools that it brings.
+    pub(crate) adding: Mutex<()>,
     /// Serves the URIs that no resource or template matches.
     pub(crate) fallback: Mutex<Option<Arc<Entry>>>,
 }
@@ -67,16 +69,27 @@ impl Shelf {
         self.by_key.get(key).map(|entry| entry.clone())
     }
 
-    /// Adds an entry, unless its key is taken.
-    pub(crate) fn insert(&self, entry: Arc<Entry>) -> bool {
+    /// Adds all of the entries, or none and gives the one whose key is taken. With `replaces`, the
+    /// first takes the place of any that has its key.
+    pub(crate) fn insert<'a>(
+        &self,
+        entries: &'a [Arc<Entry>],
+        replaces: bool,
+    ) -> Result<(), &'a Entry> {
         let mut order = self.order.lock();
-        if self.by_key.contains_key(entry.key()) {
-            return false;
+        for (place, entry) in entries.iter().enumerate() {
+            let is_taken = self.by_key.contains_key(entry.key()) && !(replaces && place == 0);
+            if is_taken || entries[..place].iter().any(|earlier| earlier.key() == entry.key()) {
+                return Err(entry);
+            }
         }
-        self.by_key.insert(entry.key().into(), entry.clone());
-        order.by_id.insert(entry.id, entry);
+        for entry in entries.iter().rev() {
+            let replaced = self.by_key.insert(entry.key().into(), entry.clone());
+            replaced.map(|replaced| order.by_id.remove(&replaced.id));
+            order.by_id.insert(entry.id, entry.clone());
+        }
         order.snapshot = None;
-        true
+        Ok(())
     }
 
     pub(crate) fn remove(&self, key: &str) -> Option<Arc<Entry>> {

@@ -8,25 +8,50 @@ use callboard_protocol::{
 };
 
 use super::call::Call;
+use super::reading::unhurried;
 use super::relay::Notice;
 use super::reply::Reply;
 use super::session::Session;
 use crate::Progress;
 
+/// Reads a `clientInfo`. Of one that is far too large, only the name and the version are kept.
+pub(crate) fn introduction(json: &str) -> Option<Implementation> {
+    /// Room for an icon or two.
+    const LARGEST: usize = 256 << 10;
+    #[derive(serde::Deserialize)]
+    struct Named {
+        name: String,
+        #[serde(default)]
+        version: String,
+    }
+    if json.len() <= LARGEST {
+        return serde_json::from_str(json).ok();
+    }
+    let Named { name, version } = unhurried(json.len(), || serde_json::from_str(json)).ok()?;
+    Some(Implementation { name, version, ..Default::default() })
+}
+
 impl Call {
     fn meta(&self) -> Meta<'_> {
-        match Message::parse(&self.input.message) {
+        let message = &*self.input.message;
+        match unhurried(message.len(), || Message::parse(message)) {
             Ok(Message::Request(_, request)) => request.params.meta,
             _ => Meta::default(),
         }
     }
 
-    pub(crate) fn whole_meta(&self) -> JsonObject {
-        if let Some(relayed) = self.relayed() {
-            return relayed.brief.meta.clone();
+    /// The request's `_meta`, if it has one.
+    pub(crate) fn raw_meta(&self) -> Option<Raw<'_>> {
+        let message = &*self.input.message;
+        match self.relayed().map(|relayed| relayed.brief.meta.get()) {
+            Some(json) => unhurried(json.len(), || Raw::parse(json)),
+            None => unhurried(message.len(), || meta_in(message)),
         }
-        let meta = meta_in(&self.input.message);
-        meta.and_then(|meta| serde_json::from_str(meta.get()).ok()).unwrap_or_default()
+    }
+
+    pub(crate) fn whole_meta(&self) -> JsonObject {
+        let json = self.raw_meta().map_or("{}", Raw::get);
+        unhurried(json.len(), || serde_json::from_str(json)).unwrap_or_default()
     }
 
     /// The session that speaks for the client, which a 2026-07-28 request never has.
@@ -53,7 +78,7 @@ impl Call {
                 let (name, version) = (name.into(), version.into());
                 Some(Implementation { name, version, ..Default::default() })
             }
-            _ => serde_json::from_str(self.meta().client_info?.get()).ok(),
+            _ => introduction(self.meta().client_info?.get()),
         }
     }
 

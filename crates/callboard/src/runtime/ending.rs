@@ -24,6 +24,8 @@ pub(crate) enum Stop {
     /// A task has said nothing for too long.
     Stalled,
     ByOperator,
+    /// It had waited longest for an answer, and the waiting room was full.
+    Displaced,
 }
 
 impl Stop {
@@ -35,6 +37,7 @@ impl Stop {
             Self::SessionEnded,
             Self::Stalled,
             Self::ByOperator,
+            Self::Displaced,
         ]
         .into_iter()
         .find(|stop| *stop as u8 == level)
@@ -250,6 +253,7 @@ fn interrupted(stop: Stop) -> RpcError {
     let cause = match stop {
         Stop::SessionEnded => "its session ended",
         Stop::ByOperator => "the server's operator cancelled it",
+        Stop::Displaced => "its question was the oldest of too many that are unanswered",
         _ => "the server is shutting down",
     };
     RpcError::new(RpcError::INTERRUPTED, format!("The call was interrupted because {cause}"))

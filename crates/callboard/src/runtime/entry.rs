@@ -7,17 +7,16 @@ use std::time::Duration;
 
 use callboard_protocol::headers::Mirror;
 use callboard_protocol::{
-    CacheHint, Capability, JsonObject, PromptDefinition, ResourceContents, ResourceDefinition,
-    ToolDefinition, UriTemplate,
+    CacheHint, Capability, PromptDefinition, ResourceContents, ResourceDefinition, ToolDefinition,
+    UriTemplate,
 };
 use futures_util::future::BoxFuture;
-use serde::de::DeserializeOwned;
 
-use super::admission::Gate;
+use super::admission::{Gate, Lane};
 use super::scope::Scope;
-use crate::hosting::settings::Settings;
+
 use crate::isolation::pool::Workers;
-use crate::schema::{Conversion, Path, Problems, Rules};
+use crate::schema::{Conversion, Rules};
 use crate::tasks::Policy;
 use crate::telemetry::metrics::ToolMetrics;
 use crate::{CompletionRequest, Context, HandlerError, Middleware, PromptResult, ToolHandler};
@@ -37,6 +36,9 @@ pub(crate) struct Entry {
     pub(crate) id: u64,
     pub(crate) name: String,
     pub(crate) gate: Gate,
+    pub(crate) lane: Lane,
+    /// Whether its author set `max_concurrency`, which then also counts calls that wait for an answer.
+    pub(crate) keeps_place: bool,
     pub(crate) timeout: Duration,
     pub(crate) requires: Vec<Capability>,
     pub(crate) scopes: Vec<String>,
@@ -91,11 +93,13 @@ pub(crate) struct PromptBody {
 }
 
 impl Entry {
-    pub(super) fn for_task_methods(settings: &Settings) -> Self {
+    pub(super) fn for_task_methods(lane: Lane) -> Self {
         Self {
             id: super::next_id(),
             name: "tasks".into(),
-            gate: Gate::new(settings.most_for_one_handler(), settings.max_queue / 8, None),
+            gate: lane.gate(),
+            lane,
+            keeps_place: false,
             timeout: Duration::MAX,
             requires: Vec::new(),
             scopes: Vec::new(),
@@ -139,21 +143,6 @@ impl Entry {
     /// What clients ask for it by.
     pub(crate) fn key(&self) -> &str {
         self.resource().map_or(&self.name, |resource| &resource.definition.uri)
-    }
-
-    /// Converts and checks arguments.
-    pub(crate) fn check(&self, json: &str) -> Result<JsonObject, HandlerError> {
-        let (arguments, problems) = self.rules.read(json, self.conversion);
-        problems.into_result().map(|()| arguments).map_err(HandlerError::invalid_arguments)
-    }
-
-    /// Converts and checks arguments, and reads them as the fields of a struct.
-    pub(crate) fn parse<A: DeserializeOwned>(&self, json: &str) -> Result<A, HandlerError> {
-        serde_json::from_value(self.check(json)?.into()).map_err(|error| {
-            let mut problems = Problems::default();
-            problems.add_rejection(&Path::Root, &error);
-            HandlerError::invalid_arguments(problems)
-        })
     }
 
     pub(crate) fn completer(&self, argument: &str) -> Option<&Completer> {

@@ -21,7 +21,7 @@ use super::reply::Reply;
 use super::router::finished;
 use super::session_actor::Busy;
 use super::{Phase, spawn_child, watchdog};
-use crate::auth::quotas::Quota;
+
 use crate::output;
 use crate::tasks::submit::submit;
 use crate::telemetry::metrics::{ActorKind, Outcome};
@@ -34,8 +34,11 @@ const SLOW_AFTER: Duration = Duration::from_secs(1);
 pub(crate) fn launch(call: Arc<Call>, mut reply: Reply) {
     let (runtime, tool) = (&call.runtime, call.entry.tool());
     // The caller's own limits come first, so that what it is refused costs the others nothing.
-    let callers = runtime.quota_of(call.caller(), Quota::admit_call).transpose();
-    let admitted = callers.and_then(|it| Ok((it, Admission::request(runtime, &call.entry)?)));
+    let callers =
+        runtime.quota_of(call.caller(), |quota| quota.admit_call(call.entry.lane)).transpose();
+    let admitted = callers.and_then(|it| {
+        Ok((it, Admission::request(runtime, &call.entry, call.input.message.len())?))
+    });
     let (callers_permit, admission) = match admitted {
         Ok(admitted) => admitted,
         Err(refusal) => {
@@ -61,14 +64,8 @@ pub(crate) fn start(call: Arc<Call>, admission: Admission) {
     let supervisor =
         busy.as_mut().and_then(Busy::take_actor).unwrap_or_else(|| runtime.router().clone());
     runtime.metrics.count_start(ActorKind::Execution);
-    let guard = Guard {
-        call,
-        admission: Some(admission),
-        permit: None,
-        is_listed: false,
-        ending: None,
-        _busy: busy,
-    };
+    let guard =
+        Guard { call, admission: Some(admission), is_listed: false, ending: None, _busy: busy };
     spawn_child(Execution, Box::new(guard), supervisor);
 }
 
@@ -104,7 +101,7 @@ impl Actor for Execution {
     ) -> Result<(), ActorProcessingErr> {
         Err(match guard.run().await {
             Ok(()) => finished(&myself),
-            Err(()) => Box::new(Panicked { _place: guard.permit.take() }),
+            Err(()) => Box::new(Panicked { _place: guard.call.state.lock().server_permit.take() }),
         })
     }
 }
@@ -114,7 +111,6 @@ impl Actor for Execution {
 struct Guard {
     call: Arc<Call>,
     admission: Option<Admission>,
-    permit: Option<OwnedSemaphorePermit>,
     is_listed: bool,
     ending: Option<Ending>,
     _busy: Option<Busy>,
@@ -125,10 +121,10 @@ type Panic = Box<dyn Any + Send>;
 impl Guard {
     /// Fails if the handler panicked.
     async fn run(&mut self) -> Result<(), ()> {
-        let Self { call, admission, permit, is_listed, ending, .. } = self;
+        let Self { call, admission, is_listed, ending, .. } = self;
         let call = &*call;
         let mut work = pin!(async {
-            enter(call, admission.take(), permit).await?;
+            enter(call, admission.take()).await?;
             perform(call).await
         });
         let mut work = poll_fn(|cx| {
@@ -173,19 +169,17 @@ impl Drop for Guard {
 }
 
 /// Waits for the call's turn.
-async fn enter(
-    call: &Call,
-    admission: Option<Admission>,
-    server_permit: &mut Option<OwnedSemaphorePermit>,
-) -> Result<(), Stop> {
+async fn enter(call: &Call, admission: Option<Admission>) -> Result<(), Stop> {
     let Some(admission) = admission else { return Ok(()) };
     let was_queued = matches!(admission, Admission::Queued(_));
     let permits = match admission {
         Admission::Running(permits) => permits,
         queued => Box::pin(call.until_stopped(queued.wait(&call.runtime, &call.entry))).await?,
     };
-    *server_permit = permits.server;
-    call.state.lock().permit = Some(permits.handler);
+    {
+        let mut state = call.state.lock();
+        (state.permit, state.server_permit) = (Some(permits.handler), Some(permits.server));
+    }
     if let Some(metrics) = call.metrics() {
         metrics.queue_wait.record(if was_queued { call.started.elapsed() } else { permits.waited });
     }

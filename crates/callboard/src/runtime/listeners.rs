@@ -1,10 +1,10 @@
 //! Who wants to hear of which change, in either era.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 
-use callboard_protocol::{ObjectWriter, RequestId, outgoing};
+use callboard_protocol::{RequestId, outgoing};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -39,6 +39,16 @@ impl Topic {
         Self::Resource(u64::from_le_bytes(std::array::from_fn(|index| hash[index])))
     }
 
+    /// `listen` is the id of the request that it goes to, in 2026-07-28.
+    pub(crate) fn notification(self, uri: Option<&str>, listen: Option<&RequestId>) -> Vec<u8> {
+        outgoing::notification(self.method(), |params| {
+            params.optional("uri", uri.as_ref());
+            if let Some(id) = listen {
+                params.object("_meta", |meta| meta.value(SUBSCRIPTION_ID, id));
+            }
+        })
+    }
+
     fn method(self) -> &'static str {
         match self {
             Self::Tools => "notifications/tools/list_changed",
@@ -49,11 +59,36 @@ impl Topic {
     }
 }
 
+/// A topic to subscribe to, with its URI where that is known.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Interest {
+    pub(crate) topic: Topic,
+    pub(crate) uri: Option<String>,
+}
+
+impl Interest {
+    pub(crate) fn in_resource(uri: &str) -> Self {
+        Self { topic: Topic::of(uri), uri: Some(uri.into()) }
+    }
+}
+
+impl From<Topic> for Interest {
+    fn from(topic: Topic) -> Self {
+        Self { topic, uri: None }
+    }
+}
+
 pub(crate) enum Listener {
     Session(Weak<Session>),
     /// A `subscriptions/listen` request.
     Request(Mutex<Arc<Outbox>>, RequestId),
+    /// Only notes that there was a change.
+    Absent(Arc<AtomicBool>),
 }
+
+/// Gives what must be held for as long as a URI is subscribed to, or `None` to refuse.
+type Keeper = Box<dyn Fn(&str) -> Option<Held> + Send + Sync>;
+type Held = Box<dyn Send + Sync>;
 
 type Observer = Box<dyn Fn(&str) + Send + Sync>;
 
@@ -63,6 +98,7 @@ pub(crate) struct Listeners {
     by_topic: Registry<Topic, BTreeMap<u64, Arc<Listener>>>,
     count: AtomicUsize,
     pub(crate) observer: parking_lot::RwLock<Option<Observer>>,
+    pub(crate) keeper: parking_lot::RwLock<Option<Keeper>>,
     /// The open `subscriptions/listen` requests.
     pub(crate) requests: Registry<u64, Arc<dyn Stoppable>>,
 }
@@ -70,26 +106,36 @@ pub(crate) struct Listeners {
 impl Listeners {
     pub(crate) fn subscribe(
         self: &Arc<Self>,
-        topic: Topic,
+        Interest { topic, uri }: Interest,
         listener: Arc<Listener>,
     ) -> Result<Subscription, Refusal> {
+        let held = match (&*self.keeper.read(), uri) {
+            (Some(keep), Some(uri)) => {
+                Some(Box::new((keep(&uri).ok_or(Refusal::Subscriptions)?, uri)))
+            }
+            _ => None,
+        };
         let has_room = |count| (count < MOST).then_some(count + 1);
         (self.count.fetch_update(Ordering::Relaxed, Ordering::Relaxed, has_room))
             .map_err(|_| Refusal::Subscriptions)?;
         let id = next_id();
         self.by_topic.entry(topic).or_default().insert(id, listener);
-        Ok(Subscription { listeners: self.clone(), topic, id })
+        Ok(Subscription { listeners: self.clone(), topic, id, held })
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.count.load(Ordering::Relaxed)
     }
 
     pub(crate) fn list_changed(&self, list: Topic) {
-        self.publish(list, |_| {});
+        self.publish(list, None);
     }
 
     pub(crate) fn resource_updated(&self, uri: &str) {
-        self.publish(Topic::of(uri), |params| params.value("uri", uri));
+        self.publish(Topic::of(uri), Some(uri));
     }
 
-    fn publish(&self, topic: Topic, params: impl Fn(&mut ObjectWriter<'_>)) {
+    fn publish(&self, topic: Topic, uri: Option<&str>) {
         // Copied out, so that no lock is held while each is written to.
         let listeners: Vec<_> = match self.by_topic.get(&topic) {
             Some(listeners) => listeners.values().cloned().collect(),
@@ -99,18 +145,13 @@ impl Listeners {
             match &*listener {
                 Listener::Session(session) => {
                     if let Some(stream) = session.upgrade().and_then(|session| session.stream()) {
-                        stream.send_coalesced(outgoing::notification(topic.method(), &params));
+                        stream.send_coalesced(topic.notification(uri, None));
                     }
                 }
                 Listener::Request(outbox, id) => {
-                    outbox.lock().send_coalesced(outgoing::notification(
-                        topic.method(),
-                        |members| {
-                            params(members);
-                            members.object("_meta", |meta| meta.value(SUBSCRIPTION_ID, id));
-                        },
-                    ));
+                    outbox.lock().send_coalesced(topic.notification(uri, Some(id)))
                 }
+                Listener::Absent(has_changed) => has_changed.store(true, Ordering::Relaxed),
             }
         }
     }
@@ -121,6 +162,14 @@ pub(crate) struct Subscription {
     listeners: Arc<Listeners>,
     topic: Topic,
     id: u64,
+    /// With its URI, which is kept only where a keeper needs it.
+    held: Option<Box<(Held, String)>>,
+}
+
+impl Subscription {
+    pub(crate) fn interest(&self) -> Interest {
+        Interest { topic: self.topic, uri: self.held.as_ref().map(|held| held.1.clone()) }
+    }
 }
 
 impl Drop for Subscription {

@@ -10,12 +10,14 @@
 //! Actors supervise and own lifetimes. Requests do not pass through their mailboxes: dispatch
 //! reads the registries here, and a reply goes straight to the transport's [`outbox`].
 
+pub(crate) mod absences;
 pub(crate) mod admission;
+mod arguments;
 pub(crate) mod budget;
 pub(crate) mod call;
 pub(crate) mod caller;
 pub(crate) mod catalog;
-mod client;
+pub(crate) mod client;
 pub(crate) mod ending;
 pub(crate) mod entry;
 pub(crate) mod execution;
@@ -23,6 +25,7 @@ pub(crate) mod latch;
 pub(crate) mod listeners;
 pub(crate) mod outbox;
 pub(crate) mod pool;
+pub(crate) mod reading;
 pub(crate) mod relay;
 pub(crate) mod reply;
 pub(crate) mod router;
@@ -30,12 +33,13 @@ pub(crate) mod scope;
 pub(crate) mod session;
 pub(crate) mod session_actor;
 pub(crate) mod sessions;
-mod watchdog;
+pub(crate) mod waiting_room;
+pub(crate) mod watchdog;
 pub(crate) mod worker;
 
 use std::future::poll_fn;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::task::Poll;
 use std::time::SystemTime;
 
@@ -58,7 +62,7 @@ use crate::telemetry::console::Failures;
 use crate::telemetry::metrics::Metrics;
 use crate::telemetry::tokens::Tokens;
 use crate::transport::http::replay::Replays;
-use admission::Gate;
+use admission::{Gate, Lane};
 use call::Call;
 use catalog::Catalog;
 use entry::Entry;
@@ -66,6 +70,7 @@ use latch::Latch;
 use listeners::Listeners;
 use pool::Pool;
 use sessions::Sessions;
+use waiting_room::WaitingRoom;
 
 /// Clients choose no key that is stored in one, so a fast hash is safe.
 pub(crate) type Registry<K, V> = dashmap::DashMap<K, V, foldhash::fast::RandomState>;
@@ -80,8 +85,13 @@ pub(crate) struct Runtime {
     pub(crate) settings: Settings,
     pub(crate) catalog: Catalog,
     pub(crate) gate: Gate,
+    /// Counts the calls that are not in the lane of work, and bounds nothing.
+    side_gate: Gate,
+    /// The calls that wait for their client. Tasks have a room of their own.
+    pub(crate) asking: WaitingRoom,
     pub(crate) sessions: Sessions,
     pub(crate) listeners: Arc<Listeners>,
+    pub(crate) absences: absences::Absences,
     pub(crate) pool: Arc<Pool>,
     /// The process groups that calls and Workers own.
     pub(crate) groups: crate::children::Groups,
@@ -96,12 +106,13 @@ pub(crate) struct Runtime {
     pub(crate) replays: Arc<Replays>,
     pub(crate) storage: Storage,
     pub(crate) tasks: Tasks,
-    /// The handler of the `tasks/*` methods.
-    pub(crate) task_methods: Arc<Entry>,
+    /// The handler of the `tasks/*` methods in each lane.
+    pub(crate) task_methods: [Arc<Entry>; Lane::ALL.len()],
     pub(crate) metrics: Metrics,
     pub(crate) tokens: Tokens,
     pub(crate) outputs: Outputs,
     pub(crate) failures: Failures,
+    pub(crate) hold_up: parking_lot::Mutex<watchdog::HoldUp>,
     pub(crate) started: SystemTime,
     phase: Latch,
     router: OnceLock<ActorCell>,
@@ -148,14 +159,18 @@ impl Runtime {
         let (metrics, is_worker) = (Metrics::new(), isolation.is_worker());
         Ok(Arc::new(Self {
             storage: Storage::new(&identity.implementation.name, &settings)?,
-            tasks: Tasks::new(settings.max_tasks),
-            task_methods: Arc::new(Entry::for_task_methods(&settings)),
+            tasks: Tasks::new(&settings),
+            task_methods: Lane::ALL.map(|lane| Arc::new(Entry::for_task_methods(lane))),
+            side_gate: Gate::new(usize::MAX, usize::MAX, None),
+            asking: WaitingRoom::new(&settings),
             server_info: identity.implementation.to_json(Revision::MODERN),
             identity,
             catalog: Catalog::default(),
             gate: Gate::new(settings.max_concurrency, settings.max_queue, settings.rate_limit),
             sessions: Sessions::default(),
             listeners: Arc::default(),
+            absences: Default::default(),
+            hold_up: Default::default(),
             pool: Arc::new(Pool::new(settings.max_threads)),
             groups: Registry::default(),
             isolation,
@@ -227,6 +242,13 @@ impl Runtime {
 pub(crate) fn next_id() -> u64 {
     static LAST: AtomicU64 = AtomicU64::new(0);
     LAST.fetch_add(1, Ordering::Relaxed) + 1
+}
+
+/// An id that a call of another process, or of an earlier start, is most unlikely to have had.
+pub(crate) fn call_id() -> u64 {
+    // Of 14 digits at most, which every JSON parser and log store reads exactly.
+    static FIRST: LazyLock<u64> = LazyLock::new(|| u64::from_ne_bytes(random()) >> 18);
+    *FIRST + next_id()
 }
 
 pub(crate) fn random<const N: usize>() -> [u8; N] {

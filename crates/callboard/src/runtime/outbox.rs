@@ -17,6 +17,9 @@ const COALESCE_FROM: usize = 64 << 10;
 /// Work that ends when its client asks, or goes away.
 pub(crate) trait Stoppable: Send + Sync {
     fn stop(&self, reason: Stop);
+
+    /// Its caller's token is no longer good. What only watches should end.
+    fn lapse(&self) {}
 }
 
 /// The unread messages of one HTTP exchange or one stdio connection, a line each.
@@ -49,7 +52,8 @@ struct State {
     is_abandoned: bool,
     release_asked: bool,
     reader: Option<Waker>,
-    watcher: Option<Weak<dyn Stoppable>>,
+    work: Option<Weak<dyn Stoppable>>,
+    stops_on_abandon: bool,
 }
 
 /// How an HTTP exchange turns out.
@@ -142,11 +146,18 @@ impl Outbox {
         self.begin_stream();
     }
 
-    /// Has `work` stopped if the reader goes away before the response.
-    pub(crate) fn stop_on_abandon(&self, work: Weak<dyn Stoppable>) {
+    /// Names the work that is to answer, and whether it stops if the reader goes away first.
+    pub(crate) fn set_work(&self, work: Weak<dyn Stoppable>, stops_on_abandon: bool) {
         if self.span != Span::Connection {
-            self.state.lock().watcher = Some(work);
+            let mut state = self.state.lock();
+            (state.work, state.stops_on_abandon) = (Some(work), stops_on_abandon);
         }
+    }
+
+    /// Tells the work that its caller's token is no longer good.
+    pub(crate) fn lapse(&self) {
+        let work = self.state.lock().work.as_ref().and_then(Weak::upgrade);
+        work.inspect(|work| work.lapse());
     }
 
     /// Says that no one will read any more.
@@ -154,9 +165,9 @@ impl Outbox {
         let mut state = self.state.lock();
         state.is_abandoned = true;
         state.take_lines();
-        let watcher = state.watcher.take().filter(|_| !state.is_finished);
+        let work = state.work.take().filter(|_| state.stops_on_abandon && !state.is_finished);
         drop(state);
-        if let Some(work) = watcher.and_then(|work| work.upgrade()) {
+        if let Some(work) = work.and_then(|work| work.upgrade()) {
             work.stop(Stop::Cancelled);
         }
     }

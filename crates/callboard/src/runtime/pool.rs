@@ -20,14 +20,17 @@ const RETRY_SPAWN_AFTER: Duration = Duration::from_millis(100);
 type Job = Box<dyn FnOnce() + Send>;
 
 pub(crate) struct Pool {
-    /// Stuck threads do not count against this: they are charged to their tools.
+    /// Threads that are stuck or wait for a client do not count against this, but against their
+    /// tools and the waiting room.
     max_threads: usize,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
-    queue: VecDeque<Job>,
+    /// Each with a number, which grows.
+    queue: VecDeque<(u64, Job)>,
+    submitted: u64,
     /// The most recently used comes last and is woken first, so that spare threads retire.
     idle: Vec<Arc<Condvar>>,
     threads: usize,
@@ -39,6 +42,25 @@ struct State {
     is_summoned: bool,
     is_closed: bool,
     actor: Option<ActorRef<Summon>>,
+}
+
+/// Dropping it takes its job back, if that is still queued.
+pub(super) struct Submitted<'a>(&'a Pool, u64);
+
+impl Submitted<'_> {
+    /// For a job that has left the queue.
+    pub(super) fn forget(self) {
+        std::mem::forget(self);
+    }
+}
+
+impl Drop for Submitted<'_> {
+    fn drop(&mut self) {
+        let mut state = self.0.state.lock();
+        let place = state.queue.binary_search_by_key(&self.1, |(number, _)| *number);
+        let job = place.ok().and_then(|place| state.queue.remove(place));
+        drop((state, job));
+    }
 }
 
 /// The pool's numbers at one moment.
@@ -54,12 +76,15 @@ impl Pool {
     }
 
     /// The queue needs no bound of its own: each job belongs to an admitted call.
-    pub(super) fn submit(&self, job: Job) {
+    pub(super) fn submit(&self, job: Job) -> Submitted<'_> {
         let mut state = self.state.lock();
+        state.submitted += 1;
+        let number = state.submitted;
         if !state.is_closed {
-            state.queue.push_back(job);
+            state.queue.push_back((number, job));
             self.ask_actor(&mut state);
         }
+        Submitted(self, number)
     }
 
     pub(super) fn note_stuck(&self, threads: usize) {
@@ -68,8 +93,8 @@ impl Pool {
         self.summon(state);
     }
 
-    pub(super) fn note_unstuck(&self) {
-        self.state.lock().stuck -= 1;
+    pub(super) fn note_unstuck(&self, threads: usize) {
+        self.state.lock().stuck -= threads;
     }
 
     pub(crate) fn usage(&self) -> PoolUsage {
@@ -110,7 +135,7 @@ impl Pool {
 
     /// The jobs that no new thread is on its way to, as far as the limit allows one for each.
     fn shortfall(&self, state: &State) -> usize {
-        let room = self.max_threads.saturating_sub(state.threads - state.stuck);
+        let room = self.max_threads.saturating_sub(state.threads.saturating_sub(state.stuck));
         state.queue.len().saturating_sub(state.starting).min(room)
     }
 
@@ -118,7 +143,7 @@ impl Pool {
     /// doubles, so that a few short jobs start few threads and many slow ones wait few turns.
     fn threads_to_start(&self) -> usize {
         let mut state = self.state.lock();
-        let wanted = self.shortfall(&state).min((state.threads - state.stuck).max(1));
+        let wanted = self.shortfall(&state).min(state.threads.saturating_sub(state.stuck).max(1));
         if state.idle.is_empty() && wanted > 0 {
             state.threads += wanted;
             state.starting += wanted;
@@ -150,7 +175,7 @@ impl Pool {
         state.starting -= 1;
         state.is_summoned = false;
         while !state.is_closed {
-            if let Some(job) = state.queue.pop_front() {
+            if let Some((_, job)) = state.queue.pop_front() {
                 self.summon(state);
                 // A job catches its handler's panic. This is for one in a destructor.
                 let _ = catch_unwind(AssertUnwindSafe(job));

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use callboard_protocol::{ClientCapabilities, Implementation, JsonObject, LogLevel, Revision};
+use callboard_protocol::{
+    ClientCapabilities, Implementation, JsonObject, LogLevel, RawJson, Revision,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -31,9 +33,18 @@ pub(crate) enum Notice {
 /// What a handler waits for.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Request {
-    /// With the name of its `#[resolve]` parameter, if it has one.
-    Question(RawQuestion, Option<String>),
+    Question(RawQuestion, Origin),
     Checkpoint(String),
+}
+
+/// Where in a handler a question is asked.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Origin {
+    /// By the `#[resolve]` parameter with this name.
+    Parameter(String),
+    /// Before any use of a checkpoint.
+    Prologue,
+    Body,
 }
 
 /// All that such a call knows of its request. As a task's input, it is part of the store's format.
@@ -43,7 +54,7 @@ pub(crate) struct Brief {
     arguments: Box<str>,
     pub(crate) capabilities: ClientCapabilities,
     pub(crate) client: Option<Implementation>,
-    pub(crate) meta: JsonObject,
+    pub(crate) meta: RawJson,
     pub(crate) caller: Caller,
     /// The answers to `#[resolve]` questions that were settled before a task was made.
     pub(crate) resolved: JsonObject,
@@ -81,7 +92,7 @@ impl Call {
             arguments: arguments.into(),
             capabilities: self.capabilities(),
             client: self.client_info(),
-            meta: self.whole_meta(),
+            meta: self.raw_meta().map_or_else(RawJson::empty_object, RawJson::copy_of),
             caller: self.caller().clone(),
             resolved: self.resolved_answers(),
             attempt: self.attempt().cloned(),
@@ -91,7 +102,7 @@ impl Call {
 
     pub(crate) async fn request(self: &Arc<Self>, request: Request) -> Result<Value, HandlerError> {
         match (request, self.relayed()) {
-            (Request::Question(question, key), _) => self.put_raw(question, key.as_deref()).await,
+            (Request::Question(question, origin), _) => self.put_raw(question, origin).await,
             (checkpoint, Some(relayed)) => {
                 self.until_stopped(relayed.relay.clone().request(checkpoint)).await?
             }

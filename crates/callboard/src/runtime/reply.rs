@@ -113,10 +113,12 @@ impl Reply {
 
     /// Lets the client stop `work`, in the ways that its revision and transport have.
     pub(crate) fn allow_cancel(&mut self, work: Weak<dyn Stoppable>) {
-        match &self.exchange.session {
-            Some(session) => self.registration = Some(session.register(self.id.clone(), work)),
-            None => self.exchange.outbox.stop_on_abandon(work),
+        let Exchange { session, outbox, caller, .. } = &self.exchange;
+        let Some(session) = session else { return outbox.set_work(work, true) };
+        if caller.claims().is_some() {
+            outbox.set_work(work.clone(), false);
         }
+        self.registration = Some(session.register(self.id.clone(), work));
     }
 
     pub(crate) fn result(self, runtime: &Runtime, members: impl FnOnce(&mut ObjectWriter<'_>)) {
@@ -134,8 +136,8 @@ impl Reply {
         let frame = ResultFrame { revision: self.revision, server_info, result_type, meta };
         let message = outgoing::result(&self.id, frame, members);
         // Admission stops at the limit, but calls that were already running can still pass it.
-        let ceiling = runtime.settings.max_buffered.saturating_mul(2);
-        if message.len() >= budget::PAGE && budget::held() + message.len() > ceiling {
+        let room = runtime.settings.max_buffered.saturating_mul(2).checked_sub(message.len());
+        if message.len() >= budget::PAGE && !room.is_some_and(|room| runtime.holds_at_most(room)) {
             tracing::error!(bytes = message.len(), "dropped a result: raise --max-buffered");
             let cause = "The work was done, but the server has no room to hold its result";
             return self.error(&RpcError::new(RpcError::INTERRUPTED, cause));

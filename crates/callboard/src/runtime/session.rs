@@ -7,13 +7,13 @@ use std::time::Instant;
 use callboard_protocol::{ClientCapabilities, LogLevel, RequestId, Revision};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use super::admission::Refusal;
 use super::caller::Caller;
 use super::ending::Stop;
-use super::listeners::{Listener, Subscription, Topic};
+use super::listeners::{Interest, Listener, Subscription, Topic};
 use super::outbox::{self, Outbox, Stoppable};
 use super::session_actor::Activity;
 use super::{Runtime, listeners, next_id, random};
@@ -64,7 +64,8 @@ pub(crate) enum Standing {
     Ended,
 }
 
-pub(crate) type ClientAnswer = Result<Value, Value>;
+/// The JSON of a result, or the client's reason for giving none.
+pub(crate) type ClientAnswer = Result<String, String>;
 
 #[derive(Default)]
 struct State {
@@ -100,11 +101,12 @@ impl Session {
     pub(crate) fn apply(
         self: &Arc<Self>,
         runtime: &Runtime,
-        change: Change,
+        change: &Change,
     ) -> Result<(), Refusal> {
-        match change {
+        match *change {
             Change::LogLevel(level) => self.set_log_level(level),
-            Change::Subscribe(topic) => self.subscribe(runtime, topic)?,
+            Change::Subscribe(topic) => self.subscribe(runtime, topic.into())?,
+            Change::SubscribeTo(ref uri) => self.subscribe(runtime, Interest::in_resource(uri))?,
             Change::Unsubscribe(topic) => {
                 let subscription = self.state.lock().subscriptions.remove(&topic);
                 drop(subscription);
@@ -113,10 +115,8 @@ impl Session {
         Ok(())
     }
 
-    pub(crate) fn resource_subscriptions(&self) -> Vec<u64> {
-        let hash =
-            |topic: &Topic| if let Topic::Resource(hash) = topic { Some(*hash) } else { None };
-        self.state.lock().subscriptions.keys().filter_map(hash).collect()
+    pub(crate) fn interests(&self) -> Vec<Interest> {
+        self.state.lock().subscriptions.values().map(Subscription::interest).collect()
     }
 
     pub(crate) fn initialize(&self, client: Client) {
@@ -207,10 +207,11 @@ impl Session {
     pub(crate) fn subscribe(
         self: &Arc<Self>,
         runtime: &Runtime,
-        topic: Topic,
+        interest: Interest,
     ) -> Result<(), Refusal> {
+        let topic = interest.topic;
         let listener = Arc::new(Listener::Session(Arc::downgrade(self)));
-        let subscription = runtime.listeners.subscribe(topic, listener)?;
+        let subscription = runtime.listeners.subscribe(interest, listener)?;
         let mut state = self.state.lock();
         let is_full = state.subscriptions.len() >= listeners::MOST_FOR_ONE_LISTENER;
         if state.subscriptions.contains_key(&topic) || state.standing == Standing::Ended {
@@ -226,7 +227,7 @@ impl Session {
     /// Adds a stream for unsolicited messages. It inherits what deserted streams left unread.
     pub(crate) fn add_stream(self: &Arc<Self>, runtime: &Runtime, stream: Arc<Outbox>) {
         for topic in Topic::LISTS {
-            let _ = self.subscribe(runtime, topic);
+            let _ = self.subscribe(runtime, topic.into());
         }
         let mut state = self.state.lock();
         if state.standing == Standing::Ended {
@@ -241,6 +242,10 @@ impl Session {
             state.streams.remove(0).0.finish();
         }
         state.streams.push((stream, true));
+    }
+
+    pub(crate) fn remove_stream(&self, stream: &Arc<Outbox>) {
+        self.state.lock().streams.retain(|(known, _)| !Arc::ptr_eq(known, stream));
     }
 
     pub(crate) fn set_has_reader(&self, stream: &Arc<Outbox>, has_reader: bool) {

@@ -81,6 +81,12 @@ impl Session {
         self.activity.lock().renew_at.is_some()
     }
 
+    /// Whether its record in the store has all that there is to it.
+    pub(super) fn is_saved(&self) -> bool {
+        let activity = self.activity.lock();
+        activity.renew_at.is_some() && !activity.is_unsaved
+    }
+
     /// If the record is due as of the last activity, puts the next turn off, and says whether a
     /// change is still to be written.
     pub(crate) fn take_turn_to_renew(&self, period: Duration) -> Option<bool> {

@@ -1,6 +1,6 @@
 //! The registry of sessions: opening, finding, expiring and capping them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -18,6 +18,9 @@ use crate::runtime::Registry;
 /// A client sends its next message within moments of `initialize`, or it has gone.
 pub(crate) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(300);
 
+/// How many are looked at before calls get a turn.
+const BATCH: usize = 1024;
+
 #[derive(Default)]
 pub(crate) struct Sessions {
     by_id: Registry<u128, Arc<Session>>,
@@ -26,6 +29,8 @@ pub(crate) struct Sessions {
     census: Mutex<Census>,
     /// Those that have ended but are still in the store.
     pub(crate) being_removed: Registry<u128, ()>,
+    /// The owners that have run out of sessions since the last look. `None` stands for all.
+    pub(super) crowded: Mutex<HashSet<Option<String>>>,
 }
 
 #[derive(Default)]
@@ -73,7 +78,9 @@ impl Runtime {
         transport: Transport,
         caller: &Caller,
     ) -> Result<Arc<Session>, Refusal> {
-        let place = self.quota_of(caller, Quota::admit_session).transpose()?;
+        let place = self.quota_of(caller, Quota::admit_session).transpose().inspect_err(|_| {
+            self.sessions.crowded.lock().insert(Some(caller.key().into()));
+        })?;
         while transport != Transport::Stdio
             && self.sessions.census.lock().count >= self.settings.max_sessions
         {
@@ -131,14 +138,35 @@ impl Runtime {
 
     /// Ends the sessions that have been idle too long. A lookup does not wait for this.
     pub(crate) async fn expire_sessions(self: &Arc<Self>) {
-        /// How many are looked at before calls get a turn.
-        const BATCH: usize = 1024;
         for batch in self.sessions.all().chunks(BATCH) {
             for session in batch.iter().filter(|session| session.transport == Transport::Http) {
                 if !self.expire_if_idle(session) && session.idle_time().is_zero() {
                     // A long call or an open stream keeps it in use.
                     session.touch();
                     self.renew_session(session);
+                }
+            }
+            tokio::task::yield_now().await;
+        }
+    }
+
+    /// After a refusal, makes room by leaving idle sessions to the store, from which their next
+    /// request restores them.
+    pub(crate) async fn unload_sessions(&self) {
+        let crowded = std::mem::take(&mut *self.sessions.crowded.lock());
+        if crowded.is_empty() {
+            return;
+        }
+        if crowded.contains(&None) {
+            self.absences.clear();
+        }
+        let idle = HANDSHAKE_TIMEOUT.min(self.settings.session_idle / 16);
+        let is_crowded =
+            |owner: &str| crowded.contains(&None) || crowded.contains(&Some(owner.into()));
+        for batch in self.sessions.all().chunks(BATCH) {
+            for session in batch.iter().filter(|it| it.idle_time() > idle && it.is_saved()) {
+                if is_crowded(session.owner()) {
+                    self.end_session(session, Stop::SessionEnded);
                 }
             }
             tokio::task::yield_now().await;

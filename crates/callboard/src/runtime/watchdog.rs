@@ -1,4 +1,4 @@
-//! Reporting an `async fn` that blocks the event loop, from a thread that it cannot block.
+//! Reporting an `async fn` that blocks the event loop, and a loop that has stalled, from a thread that it cannot block.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -9,12 +9,43 @@ use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
+use super::entry::Entry;
 use super::{Phase, Runtime, next_id};
 
 /// A poll that two samples find running has blocked for at least this long.
 const SAMPLE_EVERY: Duration = Duration::from_millis(100);
 /// A handler that blocks on every call is logged this often. The metric counts each time.
 const LOG_EVERY: Duration = Duration::from_secs(60);
+
+/// The event loop has stalled once it has run nothing new for this many samples.
+const STALLED_AFTER: u32 = 10;
+
+/// What holds up the event loop now.
+#[derive(Clone, Default)]
+pub(crate) struct HoldUp {
+    /// Counted in samples, since time also passes while the whole process is stopped.
+    unanswered_for: u32,
+    /// For each thread that a handler is blocking, its name.
+    pub(crate) handlers: Vec<String>,
+}
+
+impl HoldUp {
+    pub(crate) fn stalled_for(&self) -> Option<Duration> {
+        (self.unanswered_for >= STALLED_AFTER).then(|| SAMPLE_EVERY * self.unanswered_for)
+    }
+
+    /// A sentence for the operator, if the loop has stalled.
+    pub(crate) fn describe(&self) -> Option<String> {
+        let (seconds, mut names) = (self.stalled_for()?.as_secs(), self.handlers.clone());
+        names.sort();
+        names.dedup();
+        let cause = match names.is_empty() {
+            true => "no one handler is blocking it".into(),
+            false => format!("it is blocked by {}", names.join(", ")),
+        };
+        Some(format!("the event loop has been stalled for {seconds} s: {cause}"))
+    }
+}
 
 /// What one event-loop thread is doing. Noting it takes no clock and no lock.
 #[derive(Default)]
@@ -46,6 +77,14 @@ pub(super) fn watch(entry: u64) -> Watched {
     Watched(())
 }
 
+/// Runs work for which the event loop has left this thread.
+pub(super) fn unwatched<T>(work: impl FnOnce() -> T) -> T {
+    let entry = SLOT.with(|slot| slot.entry.swap(0, Relaxed));
+    let done = work();
+    SLOT.with(|slot| slot.entry.store(entry, Relaxed));
+    done
+}
+
 impl Drop for Watched {
     fn drop(&mut self) {
         SLOT.with(|slot| slot.entry.store(0, Relaxed));
@@ -63,18 +102,32 @@ pub(super) async fn patrol(runtime: Arc<Runtime>, event_loop: Handle) {
             return;
         }
         // This also wakes another thread, in case the one that polled for I/O is blocked.
-        let (delay, sent) = (runtime.metrics.loop_delay.clone(), Instant::now());
         if probe.as_ref().is_none_or(JoinHandle::is_finished) {
-            probe = Some(event_loop.spawn(async move { delay.record(sent.elapsed()) }));
+            let (runtime, sent) = (runtime.clone(), Instant::now());
+            runtime.hold_up.lock().unanswered_for = 0;
+            probe = Some(event_loop.spawn(async move {
+                runtime.metrics.loop_delay.record(sent.elapsed());
+                runtime.hold_up.lock().unanswered_for = 0;
+            }));
         }
-        let earlier = std::mem::take(&mut seen);
+        let (earlier, mut handlers) = (std::mem::take(&mut seen), Vec::new());
         for (slot, entry, poll) in running_polls() {
             let same = earlier.get(&slot).filter(|(earlier, _)| *earlier == poll);
             let samples = same.map_or(1, |(_, samples)| samples + 1);
             seen.insert(slot, (poll, samples));
+            // Not found if it belongs to another server in this process.
+            let find = || runtime.catalog.all().into_iter().find(|known| known.id == entry);
+            let Some(entry) = (samples > 1).then(find).flatten() else { continue };
             if samples == 2 {
-                report(&runtime, entry, &mut logged);
+                report(&entry, &mut logged);
             }
+            handlers.push(entry.name.clone());
+        }
+        let mut hold_up = runtime.hold_up.lock();
+        *hold_up = HoldUp { unanswered_for: hold_up.unanswered_for + 1, handlers };
+        if let Some(stall) = hold_up.describe().filter(|_| hold_up.unanswered_for == STALLED_AFTER)
+        {
+            tracing::error!("{stall}");
         }
     }
 }
@@ -88,11 +141,7 @@ fn running_polls() -> Vec<(u64, u64, u64)> {
         .collect()
 }
 
-fn report(runtime: &Runtime, entry: u64, logged: &mut HashMap<u64, Instant>) {
-    // Not found if it belongs to another server in this process.
-    let Some(entry) = runtime.catalog.all().into_iter().find(|known| known.id == entry) else {
-        return;
-    };
+fn report(entry: &Entry, logged: &mut HashMap<u64, Instant>) {
     entry.tool().inspect(|tool| tool.metrics.loop_blocks.increment(1));
     logged.retain(|_, at| at.elapsed() < LOG_EVERY);
     logged.entry(entry.id).or_insert_with(|| {

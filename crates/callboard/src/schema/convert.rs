@@ -1,11 +1,20 @@
-//! Checking a value against a shape, and converting what a model sent as the wrong JSON type.
+//! Checking JSON text against a shape, and converting what a model sent as the wrong JSON type.
+//!
+//! No tree is built. Each step gives the value's new text, or `None` if it stands as it is.
 
-use callboard_protocol::{JsonObject, MAX_NESTING};
-use serde_json::{Number, Value};
+use std::cell::Cell;
+
+use callboard_protocol::{MAX_NESTING, Node, Outline, tree_size};
 
 use super::describe::list;
+use super::rewrite::Rewrite;
+use super::seen::{Kind, Seen, whole};
 use super::shape::{Others, Shape};
+use super::unions::Likeness;
 use super::{Path, Problems, Rules};
+
+/// About what a `String`, a `Vec` or an absent field takes where it stands.
+const FIELD: usize = 24;
 
 /// Whether a value of the wrong JSON type is converted when nothing is lost by that.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -14,264 +23,274 @@ pub(crate) enum Conversion {
     Strict,
 }
 
+/// About how many bytes a value will take when serde reads it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Cost {
+    /// By what it becomes.
+    pub(crate) kept: usize,
+    /// By the largest part that serde may copy on the way, as it does for `flatten` and `untagged`.
+    pub(crate) copied: usize,
+    /// By the members of the root that the schema does not name, if serde is given them.
+    pub(crate) strays: usize,
+}
+
 /// One walk over one value.
 pub(super) struct Walk<'r> {
-    rules: &'r Rules,
-    conversion: Conversion,
+    pub(super) rules: &'r Rules,
+    pub(super) conversion: Conversion,
     /// Bounds the work of trying the variants of nested unions, which could be exponential.
-    fuel: usize,
+    fuel: Cell<usize>,
     depth: usize,
+    pub(super) is_in_union: bool,
     pub(super) problems: Problems,
+    pub(super) cost: Cost,
 }
 
 impl<'r> Walk<'r> {
     /// `size` is the length of the value's JSON.
     pub(super) fn new(rules: &'r Rules, conversion: Conversion, size: usize) -> Self {
-        let fuel = 100_000 + 16 * size;
-        Self { rules, conversion, fuel, depth: 0, problems: Problems::default() }
+        let (fuel, problems, cost) = ((100_000 + 16 * size).into(), <_>::default(), <_>::default());
+        Self { rules, conversion, fuel, depth: 0, is_in_union: false, problems, cost }
     }
 
-    pub(super) fn check(&mut self, shape: &'r Shape, value: &mut Value, path: &Path<'_>) {
+    pub(super) fn is_spent(&self) -> bool {
+        self.fuel.get() == 0
+    }
+
+    fn spend(&self, steps: usize) {
+        self.fuel.set(self.fuel.get().saturating_sub(steps));
+    }
+
+    pub(super) fn check(
+        &mut self,
+        shape: &'r Shape,
+        node: Node<'_>,
+        path: &Path<'_>,
+    ) -> Option<String> {
         // A union or a reference takes a step of its own at each level of the value.
-        if self.fuel == 0 || self.depth > 4 * MAX_NESTING {
-            return self.problems.add(path, || "is too complex to check".into());
+        if self.is_spent() || self.depth > 4 * MAX_NESTING {
+            self.problems.add(path, || "is too complex to check".into());
+            return None;
         }
-        self.fuel -= 1;
+        self.spend(1);
+        let value = Seen::of(node).inspect_err(|it| self.problems.add_rejection(path, it)).ok()?;
         self.depth += 1;
-        if self.check_own_keywords(shape, value, path) {
-            for part in shape.parts.iter().chain(self.rules.target_of(shape)) {
-                self.check(part, value, path);
-            }
-            for variants in &shape.unions {
-                self.check_union(shape, variants, value, path);
-            }
-        }
+        let converted = (!shape.admits_type_of(&value)).then(|| self.converted(shape, &value));
+        let new = match converted.flatten() {
+            Some(json) => self.then(Some(json), node, |walk, node| walk.check(shape, node, path)),
+            None if shape.admits(&value) => self.check_admitted(shape, &value, path),
+            None => self.mismatch(shape, path),
+        };
         self.depth -= 1;
+        new
     }
 
-    fn check_own_keywords(&mut self, shape: &'r Shape, value: &mut Value, path: &Path<'_>) -> bool {
-        if !shape.admits_type_of(value)
-            && let Some(converted) = self.converted(shape, value)
-        {
-            *value = converted;
-        }
-        let fits = shape.admits_type_of(value)
-            && shape.lists(value)
-            && match &*value {
-                Value::Number(number) => shape.is_in_bounds(number),
-                Value::String(text) => {
-                    shape.characters.admits(|| text.chars().count())
-                        && shape.pattern.as_ref().is_none_or(|pattern| pattern.is_match(text))
-                }
-                Value::Array(items) => shape.item_count.admits(|| items.len()),
-                _ => true,
-            };
-        if !fits {
-            self.mismatch(shape, path);
-            return false;
-        }
-        match (value, &shape.native) {
-            (Value::Number(number), Some((min, max))) if !shape.is_native(number) => {
+    /// Takes a step with the value as the steps before have left it.
+    pub(super) fn then(
+        &mut self,
+        changed: Option<String>,
+        node: Node<'_>,
+        step: impl FnOnce(&mut Self, Node<'_>) -> Option<String>,
+    ) -> Option<String> {
+        let Some(json) = changed else { return step(self, node) };
+        self.spend(json.len() / 2);
+        let newer = step(self, Outline::new(&json).root());
+        newer.or(Some(json))
+    }
+
+    fn check_admitted(
+        &mut self,
+        shape: &'r Shape,
+        value: &Seen<'_>,
+        path: &Path<'_>,
+    ) -> Option<String> {
+        let (node, mut new) = (value.node, None);
+        match (&value.kind, &shape.native) {
+            _ if shape.is_open() => self.count_as_tree(node),
+            (Kind::Number(number), Some((min, max))) if !shape.is_native(number) => {
                 self.problems.add(path, || format!("must be from {min} to {max}"));
             }
-            (Value::Array(items), _) => {
-                for (index, item) in items.iter_mut().enumerate() {
-                    if let Some(shape) = shape.leading_items.get(index).or(shape.items.as_deref()) {
-                        self.check(shape, item, &Path::Index(path, index));
-                    }
-                }
+            _ if shape.is_only_a_pointer() => {}
+            (Kind::Array, _) => new = self.check_items(shape, node, path),
+            (Kind::Object, _) => new = self.check_members(shape, node, path),
+            (Kind::String, _) => {
+                self.spend(node.json().len() / 64);
+                self.cost.kept += FIELD + node.json().len();
             }
-            (Value::Object(members), _) => self.check_members(shape, members, path),
-            _ => {}
+            _ => self.cost.kept += size_of::<f64>(),
         }
-        true
+        for part in shape.parts.iter().chain(self.rules.target_of(shape)) {
+            new = self.then(new, node, |walk, node| walk.check(part, node, path));
+        }
+        for variants in &shape.unions {
+            new = self.then(new, node, |walk, node| walk.check_union(shape, variants, node, path));
+        }
+        new
     }
 
-    fn check_members(&mut self, shape: &'r Shape, members: &mut JsonObject, path: &Path<'_>) {
-        for (name, property) in &shape.properties {
-            let here = Path::Key(path, name);
-            let is_required = shape.required.contains(name);
-            if !is_required && members.get(name).is_some_and(|v| self.means_absent(property, v)) {
-                members.shift_remove(name);
+    fn count_as_tree(&mut self, node: Node<'_>) {
+        self.cost.kept += self.weigh(node);
+    }
+
+    pub(super) fn weigh(&self, node: Node<'_>) -> usize {
+        self.spend(node.json().len() / 16);
+        tree_size(node.json())
+    }
+
+    fn check_items(&mut self, shape: &'r Shape, list: Node<'_>, path: &Path<'_>) -> Option<String> {
+        let mut rewrite = Rewrite::of(list);
+        self.cost.kept += FIELD;
+        for (index, item) in list.items().enumerate() {
+            let mut new = None;
+            match shape.leading_items.get(index).or(shape.items.as_deref()) {
+                Some(shape) => new = self.check(shape, item, &Path::Index(path, index)),
+                None => self.count_as_tree(item),
             }
-            if let Some(value) = members.get_mut(name) {
-                self.check(property, value, &here);
-            } else if let Some(sent) = misspelling_of(name, shape, members) {
-                self.problems.add_misspelling(&Path::Key(path, sent), name);
+            rewrite.push(None, item, new.as_deref());
+            if self.is_spent() && self.problems.count() > 0 {
+                break;
+            }
+        }
+        rewrite.finish()
+    }
+
+    /// The last value that an object has for each of a shape's properties, and whether that is
+    /// all that it has.
+    pub(super) fn declared<'a>(
+        &self,
+        shape: &Shape,
+        object: Node<'a>,
+    ) -> (Vec<Option<Node<'a>>>, bool) {
+        let (mut found, mut count) = (vec![None; shape.properties.len()], 0);
+        for (key, value) in object.members() {
+            if let Some(place) = key.text().and_then(|name| shape.place_of(&name)) {
+                found[place] = Some(value);
+            }
+            count += 1;
+        }
+        self.spend(count / 16 + object.json().len().min(1 << 20) / 1024);
+        let is_all = found.iter().flatten().count() == count;
+        (found, is_all)
+    }
+
+    fn check_members(
+        &mut self,
+        shape: &'r Shape,
+        object: Node<'_>,
+        path: &Path<'_>,
+    ) -> Option<String> {
+        let (mut found, mut is_unchanged) = self.declared(shape, object);
+        let (has_others, mut changes) = (!is_unchanged, Vec::new());
+        for (place, (name, property)) in shape.properties.iter().enumerate() {
+            let (here, is_required) = (Path::Key(path, name), shape.required.contains(name));
+            let absent =
+                found[place].take_if(|it| !is_required && self.means_absent(property, *it));
+            is_unchanged &= absent.is_none();
+            if let Some(value) = found[place] {
+                changes.extend(self.check(property, value, &here).map(|new| (place, new)));
+                continue;
+            }
+            self.cost.kept += FIELD;
+            if let Some(sent) = has_others.then(|| misspelling_of(name, shape, object)).flatten() {
+                self.problems.add_misspelling(&Path::Key(path, &sent), name);
             } else if is_required {
                 let allowed = || self.rules.describe(property);
                 self.problems.add(&here, || format!("is missing and must be {}", allowed()));
             }
         }
-        for (name, value) in members.iter_mut().filter(|(name, _)| shape.property(name).is_none()) {
-            let here = Path::Key(path, name);
-            match &shape.others {
-                Others::Ignored => {}
-                Others::Checked(others) => self.check(others, value, &here),
-                Others::Refused => self.problems.add(&here, || {
-                    let known = shape.properties.iter().map(|(name, _)| format!("`{name}`"));
-                    format!("is not one of the fields, which are {}", list(known))
-                }),
+        if is_unchanged && changes.is_empty() {
+            return None;
+        }
+
+        let (mut rewrite, mut strays) = (Rewrite::of(object), 0);
+        for (key, value) in object.members() {
+            let name = key.text().unwrap_or_default();
+            match shape.place_of(&name) {
+                Some(place)
+                    if found[place].is_some_and(|it| std::ptr::eq(it.json(), value.json())) =>
+                {
+                    let new = changes.iter().find(|(changed, _)| *changed == place);
+                    rewrite.push(Some(key), value, new.map(|(_, new)| new.as_str()));
+                }
+                Some(_) => rewrite.skip(),
+                None => {
+                    let new = self.check_other(shape, value, &Path::Key(path, &name), &mut strays);
+                    rewrite.push(Some(key), value, new.as_deref());
+                }
             }
         }
+        let is_root = matches!(path, Path::Root);
+        let most = if is_root { &mut self.cost.strays } else { &mut self.cost.copied };
+        *most = strays.max(*most);
+        rewrite.finish()
+    }
+
+    /// Checks a member that is none of the shape's properties.
+    fn check_other(
+        &mut self,
+        shape: &'r Shape,
+        value: Node<'_>,
+        path: &Path<'_>,
+        strays: &mut usize,
+    ) -> Option<String> {
+        match &shape.others {
+            Others::Ignored => *strays += self.weigh(value),
+            Others::Checked(others) => {
+                self.cost.kept += 2 * FIELD;
+                return self.check(others, value, path);
+            }
+            Others::Refused => self.problems.add(path, || {
+                let known = shape.properties.iter().map(|(name, _)| format!("`{name}`"));
+                format!("is not one of the fields, which are {}", list(known))
+            }),
+        }
+        None
     }
 
     /// Null is kept only where it is a value in its own right, with no default to stand for.
-    fn means_absent(&self, shape: &Shape, value: &Value) -> bool {
-        let spelled_out = || {
-            value == "null"
-                && self.conversion == Conversion::Lossless
-                && !self.resembles(shape, value, Likeness::Type, 0)
-        };
-        let null = || shape.has_default || !self.resembles(shape, value, Likeness::Fields, 0);
-        if value.is_null() { null() } else { spelled_out() }
-    }
-
-    fn check_union(
-        &mut self,
-        union: &'r Shape,
-        variants: &'r [Shape],
-        value: &mut Value,
-        path: &Path<'_>,
-    ) {
-        let like = |walk: &Self, value: &Value, likeness| -> Vec<&'r Shape> {
-            variants.iter().filter(|variant| walk.resembles(variant, value, likeness, 0)).collect()
-        };
-        let mut candidates = like(self, value, Likeness::Fields);
-        if candidates.is_empty() {
-            if let Some(converted) = self.converted(union, value) {
-                *value = converted;
-                candidates = like(self, value, Likeness::Fields);
-            }
-            // A near match explains itself better than a list of all the variants.
-            if candidates.is_empty() && value.is_object() {
-                candidates = like(self, value, Likeness::Tag);
-                candidates.truncate(if candidates.len() == 1 { 1 } else { 0 });
-            }
+    fn means_absent(&self, shape: &Shape, node: Node<'_>) -> bool {
+        let fits = |likeness| Seen::of(node).is_ok_and(|it| self.resembles(shape, &it, likeness));
+        match node.json() {
+            "null" => shape.has_default || !fits(Likeness::Fields),
+            "\"null\"" => self.conversion == Conversion::Lossless && !fits(Likeness::Type),
+            _ => false,
         }
-        match candidates[..] {
-            [] => self.mismatch(union, path),
-            [only] => self.check(only, value, path),
-            _ => self.try_each(&candidates, value, path),
-        }
-    }
-
-    /// Takes the first variant that fits as it is, else the first that fits converted.
-    fn try_each(&mut self, variants: &[&'r Shape], value: &mut Value, path: &Path<'_>) {
-        let outer = (std::mem::take(&mut self.problems), self.conversion);
-        let passes = [Conversion::Strict, Conversion::Lossless];
-        let passes = &passes[..if self.conversion == Conversion::Strict { 1 } else { 2 }];
-        let mut closest = None::<Problems>;
-        let cost = weight(value);
-        for (&pass, variant) in passes.iter().flat_map(|p| variants.iter().map(move |v| (p, v))) {
-            self.conversion = pass;
-            self.fuel = self.fuel.saturating_sub(cost);
-            let mut trial = value.clone();
-            self.check(variant, &mut trial, path);
-            let found = std::mem::take(&mut self.problems);
-            if found.count() == 0 {
-                (*value, closest) = (trial, None);
-                break;
-            }
-            if self.fuel == 0 || closest.as_ref().is_none_or(|best| found.count() < best.count()) {
-                closest = Some(found);
-            }
-            if self.fuel == 0 {
-                break;
-            }
-        }
-        (self.problems, self.conversion) = outer;
-        self.problems.merge(closest.unwrap_or_default());
-    }
-
-    /// A shallow test, which picks a union's variant without walking the value.
-    fn resembles(&self, shape: &Shape, value: &Value, likeness: Likeness, hops: usize) -> bool {
-        /// Ends a cycle of references that describes no value.
-        const MOST_HOPS: usize = 8;
-        let also =
-            |other: &Shape| hops < MOST_HOPS && self.resembles(other, value, likeness, hops + 1);
-        let has_tags = |members: &JsonObject| {
-            (shape.properties.iter())
-                .filter(|(_, tag)| tag.allowed.as_ref().is_some_and(|allowed| allowed.len() == 1))
-                .all(|(name, tag)| members.get(name).is_none_or(|value| tag.lists(value)))
-        };
-        let has_fields =
-            |members: &JsonObject| shape.required.iter().all(|name| members.contains_key(name));
-        shape.admits_type_of(value)
-            && (likeness == Likeness::Type || shape.lists(value))
-            && value.as_object().is_none_or(|members| match likeness {
-                Likeness::Type => true,
-                Likeness::Tag => has_tags(members),
-                Likeness::Fields => has_tags(members) && has_fields(members),
-            })
-            && self.rules.target_of(shape).is_none_or(also)
-            && shape.unions.iter().all(|variants| variants.iter().any(also))
     }
 
     /// The same value as another JSON type that the shape takes, if there is one.
-    fn converted(&self, shape: &Shape, value: &Value) -> Option<Value> {
-        let fits = |value: &Value| self.resembles(shape, value, Likeness::Type, 0);
-        let parsed = match value {
-            // JSON Schema counts 12.0 as an integer, so this holds in strict mode too.
-            Value::Number(number) => return whole(number).filter(fits),
-            Value::String(text) if self.conversion == Conversion::Lossless => parse(text.trim())?,
-            _ => return None,
+    pub(super) fn converted(&self, shape: &Shape, value: &Seen<'_>) -> Option<String> {
+        let fits = |json: &String| {
+            let outline = Outline::new(json);
+            Seen::of(outline.root()).is_ok_and(|it| self.resembles(shape, &it, Likeness::Type))
         };
-        let as_integer = || parsed.as_number().and_then(whole).filter(fits);
-        if fits(&parsed) { Some(parsed) } else { as_integer() }
+        let as_integer = |number: &_| whole(number).map(|it| it.to_string()).filter(fits);
+        match &value.kind {
+            // JSON Schema counts 12.0 as an integer, so this holds in strict mode too.
+            Kind::Number(number) => as_integer(number),
+            Kind::String if self.conversion == Conversion::Lossless => {
+                self.spend(value.node.json().len() / 2);
+                let json = value.spelled()?;
+                if fits(&json) { Some(json) } else { as_integer(&json.parse().ok()?) }
+            }
+            _ => None,
+        }
     }
 
-    fn mismatch(&mut self, shape: &Shape, path: &Path<'_>) {
+    pub(super) fn mismatch(&mut self, shape: &Shape, path: &Path<'_>) -> Option<String> {
         self.problems.add(path, || format!("must be {}", self.rules.describe(shape)));
+        None
     }
-}
-
-/// How closely a value must match a shape in [`Walk::resembles`].
-#[derive(Clone, Copy, PartialEq)]
-enum Likeness {
-    Type,
-    /// Also among the listed values, and with the right constant in a tag field.
-    Tag,
-    /// Also with every required field.
-    Fields,
-}
-
-/// What a string spells, unless that is another string.
-fn parse(text: &str) -> Option<Value> {
-    if let Some(truth) =
-        [true, false].into_iter().find(|t| text.eq_ignore_ascii_case(&t.to_string()))
-    {
-        return Some(truth.into());
-    }
-    let integer = text.parse::<i64>().ok().map(Value::from);
-    integer.or_else(|| serde_json::from_str(text).ok()).filter(|value| !value.is_string())
-}
-
-/// A float as an integer, while floats still tell neighbouring integers apart.
-pub(crate) fn whole(number: &Number) -> Option<Value> {
-    const EXACT: f64 = (1u64 << 53) as f64;
-    let float = number.as_f64().filter(|_| number.is_f64())?;
-    (float.fract() == 0.0 && float.abs() < EXACT).then(|| (float as i64).into())
 }
 
 /// A member that is `name` in another case, with other separators, or in the other number.
-fn misspelling_of<'m>(name: &str, shape: &Shape, members: &'m JsonObject) -> Option<&'m str> {
+fn misspelling_of(name: &str, shape: &Shape, object: Node<'_>) -> Option<String> {
     fn letters(name: &str) -> impl Iterator<Item = char> {
         let singular = name.strip_suffix(['s', 'S']).unwrap_or(name);
         singular.chars().filter(|c| !matches!(c, '_' | '-' | ' ')).flat_map(char::to_lowercase)
     }
-    (members.iter())
-        .filter(|(sent, value)| !value.is_null() && shape.property(sent).is_none())
-        .map(|(sent, _)| sent.as_str())
-        .find(|sent| letters(sent).eq(letters(name)))
-}
-
-/// About what cloning a value costs.
-fn weight(value: &Value) -> usize {
-    1 + match value {
-        Value::String(text) => text.len() / 64,
-        Value::Array(items) => items.iter().map(weight).sum(),
-        Value::Object(members) => members.values().map(weight).sum(),
-        _ => 0,
-    }
+    (object.members())
+        .filter(|(_, value)| value.json() != "null")
+        .filter_map(|(key, _)| key.text())
+        .find(|sent| letters(sent).eq(letters(name)) && shape.property(sent).is_none())
+        .map(Into::into)
 }

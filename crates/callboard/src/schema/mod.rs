@@ -7,15 +7,19 @@ mod finite;
 pub(crate) mod form;
 mod portable;
 mod problems;
+mod rewrite;
 mod rules;
+mod seen;
 mod shape;
+mod unions;
 
-pub(crate) use convert::{Conversion, whole};
+pub(crate) use convert::{Conversion, Cost};
 pub(crate) use derive::Deriver;
 pub(crate) use finite::all_finite;
 pub(crate) use portable::{Direction, portable};
-pub(crate) use problems::{Path, Problems};
+pub(crate) use problems::{Path, Problems, without_place};
 pub(crate) use rules::Rules;
+pub(crate) use seen::whole;
 pub(crate) use shape::Shape;
 
 /// Whether a derived schema can be the root of a tool's: an object that is not also a union.

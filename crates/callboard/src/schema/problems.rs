@@ -52,7 +52,7 @@ impl Problems {
 
     /// Adds what a type's own `Deserialize` had against a value that fits the schema.
     pub(crate) fn add_rejection(&mut self, path: &Path<'_>, error: &serde_json::Error) {
-        self.add(path, || format!("is invalid: {}", excerpt(&error.to_string())));
+        self.add(path, || format!("is invalid: {}", excerpt(&without_place(error))));
     }
 
     pub(super) fn add_misspelling(&mut self, path: &Path<'_>, right: &str) {
@@ -103,4 +103,11 @@ impl fmt::Display for Problems {
             more => write!(f, "; and {more} more"),
         }
     }
+}
+
+/// serde_json's place is in a part of the message, and would mislead.
+pub(crate) fn without_place(error: &serde_json::Error) -> String {
+    let (text, place) =
+        (error.to_string(), format!(" at line {} column {}", error.line(), error.column()));
+    text.strip_suffix(&place).unwrap_or(&text).into()
 }

@@ -1,12 +1,13 @@
 //! A whole schema, compiled, and the checks that callers make with it.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
-use callboard_protocol::{JsonObject, for_each_member};
+use callboard_protocol::Outline;
 use serde_json::Value;
 
 use super::convert::Walk;
-use super::{Conversion, Path, Problems, Shape};
+use super::{Conversion, Cost, Path, Problems, Shape};
 
 /// The rules of one schema.
 #[derive(Debug, Default)]
@@ -16,6 +17,14 @@ pub(crate) struct Rules {
     definitions: HashMap<String, Shape>,
     /// A hand-written schema may use all of JSON Schema, so a full validator has the last word.
     validator: Option<Box<dyn Validator>>,
+}
+
+/// Some JSON after its check.
+pub(crate) struct Checked<'a> {
+    /// Converted, as far as it could be.
+    pub(crate) json: Cow<'a, str>,
+    pub(crate) problems: Problems,
+    pub(crate) cost: Cost,
 }
 
 /// A trait, so that a program with no hand-written schema links none of the validator.
@@ -70,47 +79,37 @@ impl Rules {
         self.definitions.values().chain([&self.root]).any(Shape::has_limits)
     }
 
-    /// Checks and converts one part of a value. `size` bounds the length of its JSON.
-    pub(crate) fn check_part(
+    /// Checks and converts one part of a value.
+    pub(crate) fn check_part<'a>(
         &self,
         shape: &Shape,
-        value: &mut Value,
+        json: &'a str,
         path: &Path<'_>,
-        (conversion, size): (Conversion, usize),
-    ) -> Problems {
-        let mut walk = Walk::new(self, conversion, size);
-        walk.check(shape, value, path);
-        walk.problems
-    }
-
-    /// Parses, converts and checks an object, giving as much of it as could be read.
-    pub(crate) fn read(&self, json: &str, conversion: Conversion) -> (JsonObject, Problems) {
-        let mut unreadable = Problems::default();
-        let mut members = JsonObject::new();
-        let is_object = for_each_member(json, |name, raw| match serde_json::from_str(raw.get()) {
-            Ok(value) => drop(members.insert(name.into(), value)),
-            Err(_) if self.root.property(name).is_none() => {}
-            Err(error) => unreadable.add_rejection(&Path::Key(&Path::Root, name), &error),
-        });
-        // What is not an object may be one spelled in a string.
-        let mut value =
-            if is_object { members.into() } else { serde_json::from_str(json).unwrap_or_default() };
-        let problems = match unreadable.into_result() {
-            Ok(()) => self.check(&mut value, conversion, json.len()),
-            Err(unreadable) => unreadable,
-        };
-        match value {
-            Value::Object(members) => (members, problems),
-            _ => (JsonObject::new(), problems),
+        conversion: Conversion,
+    ) -> Checked<'a> {
+        let mut walk = Walk::new(self, conversion, json.len());
+        let new = walk.check(shape, Outline::new(json).root(), path);
+        Checked {
+            json: new.map_or(json.into(), Cow::Owned),
+            problems: walk.problems,
+            cost: walk.cost,
         }
     }
 
-    /// Checks and converts a whole value.
-    pub(crate) fn check(&self, value: &mut Value, conversion: Conversion, size: usize) -> Problems {
-        let problems = self.check_part(&self.root, value, &Path::Root, (conversion, size));
+    /// Checks and converts a whole value. For a hand-written schema, [`judge`](Self::judge) follows.
+    pub(crate) fn check<'a>(&self, json: &'a str, conversion: Conversion) -> Checked<'a> {
+        self.check_part(&self.root, json, &Path::Root, conversion)
+    }
+
+    pub(crate) fn is_hand_written(&self) -> bool {
+        self.validator.is_some()
+    }
+
+    /// The problems that stand, given those that [`check`](Self::check) found.
+    pub(crate) fn judge(&self, value: &Value, found: Problems) -> Problems {
         match &self.validator {
-            Some(validator) => validator.judge(value, problems),
-            None => problems,
+            Some(validator) => validator.judge(value, found),
+            None => found,
         }
     }
 }

@@ -5,6 +5,8 @@ use std::cmp::Ordering;
 use regex_lite::Regex;
 use serde_json::{Number, Value};
 
+use super::seen::{Kind, Seen, compare};
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Type {
     Null,
@@ -84,7 +86,8 @@ impl Shape {
         let by_pattern = map("patternProperties").map(|(_, values)| values).collect::<Vec<_>>();
         let others = match (&by_pattern[..], &schema["additionalProperties"]) {
             // A map with integer keys. serde judges the keys.
-            (&[values], Value::Bool(false)) | (&[], values @ Value::Object(_)) => {
+            (&[values], Value::Bool(false))
+            | (&[], values @ (Value::Object(_) | Value::Bool(true))) => {
                 Others::Checked(Box::new(compile(values)))
             }
             ([], Value::Bool(false)) => Others::Refused,
@@ -116,7 +119,39 @@ impl Shape {
     }
 
     pub(crate) fn property(&self, name: &str) -> Option<&Self> {
-        self.properties.iter().find(|(known, _)| known == name).map(|(_, shape)| shape)
+        self.place_of(name).map(|place| &self.properties[place].1)
+    }
+
+    pub(super) fn place_of(&self, name: &str) -> Option<usize> {
+        self.properties.iter().position(|(known, _)| known == name)
+    }
+
+    /// Whether it says nothing of a value's insides, which a `serde_json::Value` then holds.
+    pub(super) fn is_open(&self) -> bool {
+        self.is_untyped() && !self.points_elsewhere()
+    }
+
+    /// Whether only other shapes say anything of a value's insides.
+    pub(super) fn is_only_a_pointer(&self) -> bool {
+        self.is_untyped() && self.points_elsewhere()
+    }
+
+    fn is_untyped(&self) -> bool {
+        self.types.is_empty()
+            && self.native.is_none()
+            && self.items.is_none()
+            && self.leading_items.is_empty()
+            && self.properties.is_empty()
+            && matches!(self.others, Others::Ignored)
+    }
+
+    fn points_elsewhere(&self) -> bool {
+        self.reference.is_some() || !self.unions.is_empty() || !self.parts.is_empty()
+    }
+
+    /// Whether a list or an object may be somewhere in it.
+    pub(crate) fn has_containers(&self) -> bool {
+        self.any(&|shape| shape.types.iter().any(|it| matches!(it, Type::Array | Type::Object)))
     }
 
     /// Whether whatever serde accepts for this type is right as it stands, with nothing to check.
@@ -124,7 +159,12 @@ impl Shape {
         !self.any(&|shape| {
             let overflows_silently = shape.types.contains(&Type::Number) && shape.native.is_some();
             let null_means_default = shape.has_default && !matches!(shape.types[..], [_]);
+            // What these take in memory has to be measured first.
+            let becomes_a_tree = shape.is_open() && shape.allowed.is_none()
+                || shape.unions.iter().flatten().any(Self::has_containers)
+                || shape.types.contains(&Type::Object) && matches!(shape.others, Others::Ignored);
             shape.has_own_limits()
+                || becomes_a_tree
                 || overflows_silently
                 || null_means_default
                 || !shape.properties.is_empty()
@@ -173,19 +213,31 @@ impl Shape {
         test(self) || children.any(|child| child.any(test))
     }
 
-    pub(super) fn admits_type_of(&self, value: &Value) -> bool {
-        self.types.is_empty() || self.types.iter().any(|kind| kind.holds(value))
+    /// Whether a value keeps the rules that are not about its insides.
+    pub(super) fn admits(&self, value: &Seen<'_>) -> bool {
+        let text = || value.node.text().unwrap_or_default();
+        self.admits_type_of(value)
+            && self.lists(value)
+            && match &value.kind {
+                Kind::Number(number) => self.is_in_bounds(number),
+                Kind::String => {
+                    self.characters.admits(|| text().chars().count())
+                        && self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(&text()))
+                }
+                Kind::Array => self.item_count.admits(|| value.node.items().count()),
+                _ => true,
+            }
     }
 
-    pub(super) fn lists(&self, value: &Value) -> bool {
-        let same = |listed: &Value| match (listed, value) {
-            (Value::Number(listed), Value::Number(value)) => compare(listed, value).is_eq(),
-            _ => listed == value,
-        };
-        self.allowed.as_ref().is_none_or(|allowed| allowed.iter().any(same))
+    pub(super) fn admits_type_of(&self, value: &Seen<'_>) -> bool {
+        self.types.is_empty() || self.types.iter().any(|kind| kind.holds(&value.kind))
     }
 
-    pub(super) fn is_in_bounds(&self, number: &Number) -> bool {
+    pub(super) fn lists(&self, value: &Seen<'_>) -> bool {
+        self.allowed.as_ref().is_none_or(|allowed| value.is_among(allowed))
+    }
+
+    fn is_in_bounds(&self, number: &Number) -> bool {
         let passes = |bound: &Option<Bound>, inside: Ordering| {
             bound.as_ref().is_none_or(|bound| match compare(number, &bound.limit) {
                 Ordering::Equal => !bound.exclusive,
@@ -222,24 +274,17 @@ impl Type {
         })
     }
 
-    fn holds(self, value: &Value) -> bool {
-        match self {
-            Self::Null => value.is_null(),
-            Self::Boolean => value.is_boolean(),
-            Self::Integer => value.is_i64() || value.is_u64(),
-            Self::Number => value.is_number(),
-            Self::String => value.is_string(),
-            Self::Array => value.is_array(),
-            Self::Object => value.is_object(),
+    fn holds(self, value: &Kind) -> bool {
+        match value {
+            Kind::Null => self == Self::Null,
+            Kind::Boolean => self == Self::Boolean,
+            Kind::Number(number) => {
+                self == Self::Number || self == Self::Integer && !number.is_f64()
+            }
+            Kind::String => self == Self::String,
+            Kind::Array => self == Self::Array,
+            Kind::Object => self == Self::Object,
         }
-    }
-}
-
-/// Compares integers exactly, which comparing them as floats would not.
-fn compare(left: &Number, right: &Number) -> Ordering {
-    match (left.as_i128(), right.as_i128()) {
-        (Some(left), Some(right)) => left.cmp(&right),
-        _ => left.as_f64().partial_cmp(&right.as_f64()).unwrap_or(Ordering::Equal),
     }
 }
 

@@ -1,8 +1,8 @@
 //! Which processes may run each other's tasks.
 //!
 //! A program finds its data through its arguments, its folder and its environment, so a
-//! difference in any of them makes another deployment. Erring that way leaves a task waiting;
-//! erring the other way would run it on the wrong data.
+//! difference in any of them makes another deployment. Erring the other way would run a task on the
+//! wrong data. A successor is known by other signs, in `tasks::adoption`.
 
 use std::ffi::OsString;
 

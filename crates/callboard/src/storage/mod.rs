@@ -4,12 +4,12 @@ mod deployment;
 mod location;
 pub(crate) mod sessions;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
 use callboard_protocol::RpcError;
-use callboard_store::{Identity, Store, StoreError};
+use callboard_store::{Identity, Store, StoreError, StoredTask};
 use parking_lot::Mutex;
 
 use crate::ServeError;
@@ -23,6 +23,9 @@ pub(crate) const LEASE: Duration = Duration::from_secs(5);
 const RENEW_AFTER: Duration = Duration::from_secs(1);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(1);
+/// The home of a task whose deployment was named, which no other deployment may take.
+pub(crate) const NAMED: &str = "named";
+
 const PURGE_EVERY: Duration = Duration::from_secs(5);
 const COMPLAIN_EVERY: Duration = Duration::from_secs(10);
 
@@ -37,6 +40,8 @@ pub(crate) struct Storage {
     /// Whether a session has been looked for or stored, so that there may be some to purge.
     has_sessions: AtomicBool,
     member: String,
+    /// What its tasks are marked with: [`NAMED`], or the address at which clients find it.
+    home: OnceLock<String>,
     /// By the wall clock, since the lease runs out while a laptop sleeps.
     renewed: Mutex<SystemTime>,
     trouble: Mutex<Option<Trouble>>,
@@ -72,6 +77,7 @@ impl Storage {
             is_configured,
             is_shared,
             has_sessions: false.into(),
+            home: settings.deployment.as_ref().map(|_| NAMED.to_owned().into()).unwrap_or_default(),
             member,
             renewed: SystemTime::UNIX_EPOCH.into(),
             trouble: Mutex::default(),
@@ -126,6 +132,27 @@ impl Storage {
     /// Whether replicas on other machines act as one server through it.
     pub(crate) fn is_shared(&self) -> bool {
         self.is_shared
+    }
+
+    /// Notes an address that a later release would serve at too.
+    pub(crate) fn serve_at(&self, address: String) {
+        let _ = self.home.set(address);
+    }
+
+    /// Replicas need none, since their name is enough.
+    pub(crate) fn home(&self) -> Option<&str> {
+        self.home.get().map(String::as_str).filter(|_| !self.is_shared)
+    }
+
+    /// Whether its deployment is only a guess, which may have changed since the last start.
+    pub(crate) fn may_adopt(&self) -> bool {
+        !self.is_shared && self.home() != Some(NAMED)
+    }
+
+    /// Whether another deployment is to run this task.
+    pub(crate) fn is_foreign(&self, task: &StoredTask) -> bool {
+        let is_other = |store: &Store| store.identity().deployment != task.deployment;
+        task.stage != callboard_store::Stage::Finished && self.store.as_ref().is_ok_and(is_other)
     }
 
     /// This process's name among all that ever use the store.

@@ -18,7 +18,7 @@ use crate::replicas::Letter;
 use crate::runtime::Runtime;
 use crate::runtime::caller::Caller;
 use crate::runtime::ending::Stop;
-use crate::runtime::listeners::Topic;
+use crate::runtime::listeners::{Interest, Topic};
 use crate::runtime::session::{Client, Session, Standing};
 use crate::runtime::sessions::HANDSHAKE_TIMEOUT;
 
@@ -30,13 +30,18 @@ struct Record {
     log_level: LogLevel,
     /// The hashes of the URIs that it has subscribed to.
     resources: Vec<u64>,
+    /// The URIs themselves, where the server has to pass subscriptions on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    uris: Vec<String>,
 }
 
 /// What a client can change in its session.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Change {
     LogLevel(LogLevel),
     Subscribe(Topic),
+    /// Where the server has to pass the subscription on.
+    SubscribeTo(String),
     Unsubscribe(Topic),
 }
 
@@ -46,11 +51,14 @@ fn name_of(id: u128) -> String {
 }
 
 fn record_of(session: &Session) -> Option<String> {
+    let interests = session.interests();
+    let hash = |it: &Interest| if let Topic::Resource(hash) = it.topic { Some(hash) } else { None };
     let record = Record {
         owner: session.owner().into(),
         client: session.client()?,
         log_level: session.log_level(),
-        resources: session.resource_subscriptions(),
+        resources: interests.iter().filter_map(hash).collect(),
+        uris: interests.into_iter().filter_map(|interest| interest.uri).collect(),
     };
     serde_json::to_string(&record).ok()
 }
@@ -119,8 +127,9 @@ impl Runtime {
             session.set_log_level(record.log_level);
             session.advance(Standing::Used);
             session.mark_stored();
-            for hash in record.resources {
-                let _ = session.subscribe(self, Topic::Resource(hash));
+            let hashes = record.resources.into_iter().map(|hash| Topic::Resource(hash).into());
+            for interest in record.uris.iter().map(|uri| Interest::in_resource(uri)).chain(hashes) {
+                let _ = session.subscribe(self, interest);
             }
         });
         let session = restored.map_err(|refusal| self.refuse(refusal))?;
@@ -158,7 +167,7 @@ impl Runtime {
 
     /// Takes a change that was made elsewhere. Writing it again mends any two that crossed.
     pub(crate) fn adopt_change(self: &Arc<Self>, session: Arc<Session>, change: Change) {
-        let _ = session.apply(self, change);
+        let _ = session.apply(self, &change);
         let runtime = self.clone();
         tokio::spawn(async move { runtime.write_session(&session, true).await });
     }

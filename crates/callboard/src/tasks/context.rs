@@ -4,6 +4,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::runtime::call::Call;
+use crate::runtime::ending::Stop;
 use crate::runtime::relay::Request;
 use crate::schema::all_finite;
 use crate::{Context, HandlerError};
@@ -14,6 +15,7 @@ pub(crate) struct AttemptBrief {
     pub(crate) task: String,
     pub(crate) number: u64,
     pub(super) checkpoint: Option<String>,
+    pub(super) is_resumable: bool,
 }
 
 impl Call {
@@ -35,8 +37,16 @@ impl Context {
         self.call.attempt().map_or(1, |attempt| attempt.number.try_into().unwrap_or(u32::MAX))
     }
 
+    /// Whether this run was stopped only so that another can go on with the task, as in a restart.
+    /// What a cancelled run would undo, such a run should keep.
+    pub fn is_handed_over(&self) -> bool {
+        let is_resumable = self.call.attempt().is_some_and(|attempt| attempt.is_resumable);
+        is_resumable && self.call.stop_reason() == Some(Stop::ShuttingDown)
+    }
+
     /// The last [`checkpoint`](Self::checkpoint) of the task's earlier runs, if there was one.
     pub fn resumed<T: DeserializeOwned>(&self) -> Result<Option<T>, HandlerError> {
+        self.call.state.lock().has_used_checkpoint = true;
         let saved = self.call.attempt().and_then(|attempt| attempt.checkpoint.as_deref());
         saved.map(serde_json::from_str).transpose().map_err(|error| {
             HandlerError::internal(format!("the task's checkpoint does not fit its type: {error}"))
@@ -50,6 +60,7 @@ impl Context {
         &self,
         state: &T,
     ) -> impl Future<Output = Result<(), HandlerError>> + Send + use<'_, T> {
+        self.call.state.lock().has_used_checkpoint = true;
         let json = serde_json::to_string(state).map_err(HandlerError::from).and_then(|json| {
             match json.contains("null") && !all_finite(state) {
                 true => Err(HandlerError::internal("a checkpoint has a number that is not finite")),

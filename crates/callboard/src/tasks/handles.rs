@@ -12,8 +12,9 @@ use super::task::{Outcome, Task};
 use super::wait::Waiter;
 use crate::authoring::error::Failure;
 use crate::hosting::settings::Settings;
+use crate::runtime::admission::Lane;
 use crate::runtime::call::Call;
-use crate::{Context, DefinitionError, HandlerError, ServerHandle, Tool};
+use crate::{Context, HandlerError, Tool};
 
 const WAIT: &str = "wait_for_task";
 const CANCEL: &str = "cancel_task";
@@ -29,21 +30,15 @@ pub(crate) fn time_to_wait(settings: &Settings) -> Duration {
     settings.handle_after.saturating_add(settings.timeout)
 }
 
-impl ServerHandle {
-    /// Called with each task tool that is added.
-    pub(crate) fn offer_tasks(&self) -> Result<(), DefinitionError> {
-        if !self.runtime.tasks.offered.set_once(1) {
-            return Ok(());
-        }
-        let waiting = "Wait for a long-running tool that gave a task_id, and get its result. If it \
-                       is still running after a while, call this again.";
-        let timeout = time_to_wait(&self.runtime.settings);
-        let wait = Tool::new(WAIT, wait).description(waiting).read_only(true).timeout(timeout);
-        let cancel = Tool::new(CANCEL, cancel).description("Stop a tool that gave a task_id.");
-        let root = self.outermost();
-        root.add_tool(wait.without_budget())?;
-        root.add_tool(cancel.idempotent(true).without_budget())
-    }
+/// The tools that come with the first task tool.
+pub(crate) fn tools(settings: &Settings) -> [Tool; 2] {
+    let waiting = "Wait for a long-running tool that gave a task_id, and get its result. If it \
+        is still running after a while, call this again.";
+    let wait =
+        Tool::new(WAIT, wait).description(waiting).read_only(true).timeout(time_to_wait(settings));
+    let cancel =
+        Tool::new(CANCEL, cancel).description("Stop a tool that gave a task_id.").idempotent(true);
+    [wait.in_lane(Lane::Wait), cancel.in_lane(Lane::Steer)].map(Tool::without_budget)
 }
 
 /// Whether a tool is one of these two, for which a client with tasks has no use.
@@ -58,10 +53,7 @@ async fn wait(context: Context, handle: Handle) -> Result<ToolResult, HandlerErr
 
 async fn cancel(context: Context, handle: Handle) -> Result<&'static str, HandlerError> {
     let (runtime, caller) = (&context.call.runtime, context.call.caller());
-    let cancelled = async {
-        let task = runtime.find_task(handle.task_id.trim(), caller).await?;
-        runtime.cancel_task(&task.stored.id).await.map_err(|cause| runtime.store_failed(&cause))
-    };
+    let cancelled = runtime.cancel_own_task(handle.task_id.trim(), caller);
     Ok(match cancelled.await.map_err(HandlerError::protocol).map_err(for_the_model)? {
         Some(_) => "The task is cancelled.",
         None => "The task had already ended. `wait_for_task` says how.",

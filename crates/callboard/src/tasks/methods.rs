@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use callboard_protocol::incoming::{Request, required_text};
 use callboard_protocol::tasks::RELATED_TASK;
-use callboard_protocol::{Capability, JsonObject, Revision, RpcError, excerpt};
+use callboard_protocol::{Capability, Revision, RpcError, excerpt};
 use serde_json::json;
 
 use super::Answers;
@@ -13,8 +13,8 @@ use super::submit::are_declared;
 use super::task::{Outcome, Task};
 use super::wait::Waiter;
 use crate::HandlerError;
-use crate::questions::rounds::{malformed_response, parse_responses};
-use crate::runtime::admission::Refusal;
+use crate::questions::rounds::malformed_response;
+use crate::runtime::admission::{Lane, Refusal};
 use crate::runtime::call::Call;
 use crate::runtime::caller::Caller;
 use crate::runtime::ending::{Ending, Output};
@@ -25,7 +25,8 @@ const PAGE: usize = 100;
 pub(crate) enum Method {
     Get(String),
     Cancel(String),
-    Update(String, JsonObject),
+    /// With the JSON of its answers.
+    Update(String, String),
     Result(String),
     /// After the task with this time of creation and id.
     List(u64, String),
@@ -49,7 +50,7 @@ impl Method {
             "tasks/cancel" if has_tasks => id().map(Self::Cancel),
             "tasks/update" if revision.is_modern() => {
                 let (id, json) = (id()?, request.params.input_responses.map_or("", |it| it.get()));
-                Ok(Self::Update(id, parse_responses(json)?))
+                Ok(Self::Update(id, json.into()))
             }
             "tasks/result" if is_core => id().map(Self::Result),
             "tasks/list" if is_core && caller.may_list() => {
@@ -60,6 +61,14 @@ impl Method {
                 }
             }
             other => Err(RpcError::method_not_found(other)),
+        }
+    }
+
+    pub(crate) fn lane(&self) -> Lane {
+        match self {
+            Self::Get(_) | Self::List(..) => Lane::Watch,
+            Self::Result(_) => Lane::Wait,
+            Self::Cancel(_) | Self::Update(..) => Lane::Steer,
         }
     }
 
@@ -91,9 +100,7 @@ async fn get(call: &Call, id: &str) -> Result<Output, RpcError> {
 
 async fn cancel(call: &Call, id: &str) -> Result<Output, RpcError> {
     let (runtime, revision) = (&call.runtime, call.input.revision);
-    let task = runtime.find_task(id, call.caller()).await?;
-    let cancelled = runtime.cancel_task(&task.stored.id).await;
-    match cancelled.map_err(|cause| runtime.store_failed(&cause))? {
+    match runtime.cancel_own_task(id, call.caller()).await? {
         _ if revision.is_modern() => Ok(Output::members("complete", |_| {})),
         Some(task) => Ok(Output::members("complete", |result| task.write(revision, result))),
         None => {
@@ -102,21 +109,28 @@ async fn cancel(call: &Call, id: &str) -> Result<Output, RpcError> {
     }
 }
 
-async fn update(call: &Call, id: &str, given: &JsonObject) -> Result<Output, RpcError> {
+async fn update(call: &Call, id: &str, given: &str) -> Result<Output, RpcError> {
+    let given = call.parse_responses(given)?;
     let task = call.runtime.find_task(id, call.caller()).await?;
-    let mut answers = Answers::new();
+    let failed = |cause| call.runtime.store_failed(&cause);
+    let (open, mut answers) =
+        (call.runtime.open_keys(&task).await.map_err(failed)?, Answers::new());
     // Whatever is under a key that is stale or unknown is passed over unread.
-    for (key, answer) in given.iter().filter(|(key, _)| task.status.questions.contains_key(*key)) {
+    for (key, answer) in given.into_iter().filter(|(key, _)| open.contains(key)) {
         if !answer.is_object() {
-            return Err(malformed_response(key));
+            return Err(malformed_response(&key));
         }
-        answers.insert(key.clone(), Ok(answer.clone()));
+        answers.insert(key, Ok(answer));
     }
-    call.runtime.answer_task(&task, answers).await?;
+    call.runtime.answer_task(&task, answers).await.map_err(failed)?;
     Ok(Output::members("complete", |_| {}))
 }
 
 fn result(call: &Call, task: &Task) -> Result<Output, RpcError> {
+    if !task.is_over() && call.lapsed.level() > 0 {
+        let advice = "The token is no longer good. The task goes on: ask again with a new one";
+        return Err(RpcError::new(RpcError::FORBIDDEN, advice));
+    }
     if !task.is_over() {
         return Err(call.runtime.refuse(Refusal::ShuttingDown));
     }
@@ -135,7 +149,11 @@ async fn list(call: &Call, after: (u64, &str)) -> Result<Output, RpcError> {
     let last = found.get(PAGE).map(|_| &found[PAGE - 1]);
     let cursor = last.map(|last| format!("{}-{}", last.created, last.id));
     Ok(Output::members("complete", |result| {
-        let tasks = found.into_iter().take(PAGE).map(Task::from);
+        let as_it_stands = |stored: callboard_store::StoredTask| {
+            let cancelled = runtime.tasks.unwritten.acknowledged.get(&stored.id);
+            cancelled.map_or_else(|| stored.into(), |task| Task::clone(&task))
+        };
+        let tasks = found.into_iter().take(PAGE).map(as_it_stands);
         result.objects("tasks", tasks, |task, members| task.write(call.input.revision, members));
         result.optional("nextCursor", cursor.as_ref());
     }))

@@ -4,7 +4,11 @@
 //! is an Execution of its own, under the router, started at once or by the [`scheduler`]. The
 //! store is the truth: every answer about a task is read from it, and any process can give it.
 
+mod adoption;
+mod answers;
 mod attempt;
+mod blame;
+mod cancel;
 mod context;
 pub(crate) mod handles;
 pub(crate) mod methods;
@@ -17,31 +21,30 @@ mod task;
 mod wait;
 mod watch;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use callboard_protocol::{RpcError, excerpt};
 use callboard_store::{Lease, StoreError, StoredTask};
-use serde_json::Value;
+
 use tokio::sync::Notify;
 
-use crate::replicas::Letter;
+use crate::hosting::settings::Settings;
 use crate::runtime::admission::Places;
 use crate::runtime::caller::Caller;
 use crate::runtime::latch::Latch;
+use crate::runtime::waiting_room::WaitingRoom;
 use crate::runtime::{Registry, Runtime};
 use crate::telemetry::metrics::TaskMetrics;
+pub(crate) use answers::Answers;
 use attempt::Attempt;
+use cancel::Unwritten;
 pub(crate) use context::AttemptBrief;
 pub(crate) use push::Following;
 use queue::Queue;
 use task::{State, Status, Task};
 use watch::Watchers;
-
-/// By the question's key: the client's result, or why it gave none.
-pub(crate) type Answers = BTreeMap<String, Result<Value, String>>;
 
 /// How one tool's tasks run.
 pub(crate) struct Policy {
@@ -56,12 +59,20 @@ pub(crate) struct Policy {
     pub(crate) max_queue: usize,
     /// Whether older tasks may be waiting, which new ones must not overtake.
     pub(crate) has_backlog: AtomicBool,
+    /// Whether a task may be waiting for its trial.
+    pub(crate) has_suspects: AtomicBool,
     pub(crate) metrics: TaskMetrics,
 }
 
 /// This process's part in running tasks.
 pub(crate) struct Tasks {
     pub(crate) running: Places,
+    pub(crate) asking: WaitingRoom,
+    /// The one place for a task on trial.
+    dock: Places,
+    unwritten: Unwritten,
+    /// The tasks of other deployments whose clients have asked about them here, and when.
+    asked_about: Registry<String, Instant>,
     /// `None` while a task that will start here is being committed.
     attempts: Registry<String, Option<Arc<Attempt>>>,
     queue: Queue,
@@ -75,9 +86,13 @@ pub(crate) struct Tasks {
 }
 
 impl Tasks {
-    pub(crate) fn new(max_running: usize) -> Self {
+    pub(crate) fn new(settings: &Settings) -> Self {
         Self {
-            running: Places::new(max_running),
+            running: Places::new(settings.max_tasks),
+            asking: WaitingRoom::new(settings),
+            dock: Places::new(1),
+            unwritten: Unwritten::default(),
+            asked_about: Registry::default(),
             attempts: Registry::default(),
             queue: Queue::default(),
             watchers: Watchers::default(),
@@ -92,8 +107,27 @@ impl Tasks {
         self.offered.level() > 0
     }
 
+    pub(crate) fn offer(&self) {
+        self.offered.raise(1);
+    }
+
     pub(crate) fn is_idle(&self) -> bool {
-        self.attempts.is_empty()
+        self.attempts.is_empty() && self.unwritten.acknowledged.is_empty()
+    }
+
+    /// Tells the scheduler that a place is free.
+    pub(crate) fn note_room(&self) {
+        self.wake.notify_one();
+    }
+
+    /// The sizes of its tables, by their names in the metrics.
+    pub(crate) fn tables(&self) -> [(&'static str, usize); 4] {
+        [
+            ("task_runs", self.attempts.len()),
+            ("watched_tasks", self.watchers.len()),
+            ("foreign_tasks", self.asked_about.len()),
+            ("unwritten_cancels", self.unwritten.len()),
+        ]
     }
 
     pub(crate) fn attempt(&self, id: &str) -> Option<Arc<Attempt>> {
@@ -116,23 +150,26 @@ impl Runtime {
     /// Another caller's task is as absent as one that never was.
     async fn find_task(&self, id: &str, caller: &Caller) -> Result<Arc<Task>, RpcError> {
         let is_an_id = id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let read = async { self.storage.store()?.tasks(&[id.to_lowercase()]).await };
+        let read = async {
+            let id = id.to_lowercase();
+            if let Some(cancelled) = self.tasks.unwritten.acknowledged.get(&id) {
+                return Ok(Some(Task::clone(&cancelled)));
+            }
+            let Some(stored) = self.storage.store()?.tasks(&[id]).await?.pop() else {
+                return Ok(None);
+            };
+            let mut task = stored.into();
+            self.drop_answered(&mut task).await.map(|()| Some(task))
+        };
         let found = match is_an_id {
-            true => read.await.map_err(|cause| self.store_failed(&cause))?.pop(),
+            true => read.await.map_err(|cause| self.store_failed(&cause))?,
             false => None,
         };
-        found.filter(|task| task.caller == caller.key()).map(Task::from).map(Arc::new).ok_or_else(
-            || RpcError::invalid_params(format!("Unknown or expired task: {}", excerpt(id))),
-        )
-    }
-
-    /// Gives the task, unless it had already ended.
-    pub(crate) async fn cancel_task(&self, id: &str) -> Result<Option<Arc<Task>>, StoreError> {
-        let status = Status::saying(State::Cancelled, "Cancelled by request").to_json();
-        let Some(stored) = self.storage.store()?.cancel(id, status).await? else { return Ok(None) };
-        // An owner elsewhere finds out at its next tick or write.
-        self.tasks.attempt(id).inspect(|attempt| attempt.abandon());
-        Ok(Some(self.note_finished(stored.into())))
+        let unknown =
+            || RpcError::invalid_params(format!("Unknown or expired task: {}", excerpt(id)));
+        let task = found.filter(|task| task.stored.caller == caller.key()).ok_or_else(unknown)?;
+        self.note_asked_about(&task.stored);
+        Ok(Arc::new(task))
     }
 
     /// Gives false if the lease was void.
@@ -150,19 +187,6 @@ impl Runtime {
         Ok(true)
     }
 
-    async fn answer_task(&self, task: &Task, answers: Answers) -> Result<(), RpcError> {
-        let Some(owner) = task.stored.owner.as_deref().filter(|_| !answers.is_empty()) else {
-            return Ok(());
-        };
-        if let Some(attempt) = self.tasks.attempt(&task.stored.id) {
-            attempt.answer(answers).await;
-            return Ok(());
-        }
-        let letter = Letter::TaskAnswers { task: task.stored.id.clone(), answers };
-        let mailed = self.mail_patiently(owner, &letter).await;
-        mailed.map(drop).map_err(|cause| self.store_failed(&cause))
-    }
-
     /// Counts a task that this process has ended, and tells those who watch it.
     fn note_finished(&self, task: Task) -> Arc<Task> {
         if let Some(policy) =
@@ -175,6 +199,11 @@ impl Runtime {
                 _ => metrics.failed.increment(1),
             }
         }
+        if task.status.state == State::Failed {
+            let (tool, cause) = (&task.stored.tool, task.status.message.as_deref());
+            tracing::warn!(tool, task = task.stored.id, cause, "a task failed");
+        }
+        self.tasks.asked_about.remove(&task.stored.id);
         self.tasks.watchers.publish(task)
     }
 }

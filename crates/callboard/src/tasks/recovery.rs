@@ -1,19 +1,23 @@
 //! Tasks whose runs were cut off, here or in a process that has died.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use callboard_protocol::RpcError;
-use callboard_store::{StoreError, StoredTask};
+use callboard_store::{Retry, StoreError, StoredTask};
 use futures_util::future::try_join_all;
 use tokio::time::Instant;
 
+use super::attempt::Attempt;
+use super::blame::{Fate, Trial, judge};
 use super::scheduler::{Scheduler, TICK};
-use super::task::{Outcome, State, Status};
+use super::task::{Outcome, State, Status, Task};
 
 /// Work that takes longer may have waited for a lock, and the other processes with it.
 const HELD_UP_AFTER: Duration = Duration::from_millis(50);
+const CHECKED_AT_ONCE: usize = 64;
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
 
@@ -31,13 +35,20 @@ impl Scheduler<'_> {
             store.owned().await
         };
         let owned = owned.await.inspect_err(|_| tasks.note_unsure())?;
-        let leases: HashMap<_, _> = owned.iter().map(|task| (&task.id, task.lease())).collect();
-        for lost in running.iter().filter(|it| leases.get(&it.lease.task) != Some(&it.lease)) {
-            lost.abandon();
+        let by_id: HashMap<_, _> = owned.iter().map(|task| (&task.id, task)).collect();
+        let check = async |run: &Arc<Attempt>| match by_id.get(&run.lease.task) {
+            Some(task) if task.fence == run.lease.fence => run.catch_up(task.version).await,
+            _ => {
+                run.let_go().await;
+                Ok(())
+            }
+        };
+        for batch in running.chunks(CHECKED_AT_ONCE) {
+            try_join_all(batch.iter().map(check)).await?;
         }
         // For one that has ended since the read, the fence makes this do nothing.
         let strays = owned.into_iter().filter(|task| !tasks.attempts.contains_key(&task.id));
-        try_join_all(strays.map(|task| self.recover(task)))
+        try_join_all(strays.map(|task| self.recover(vec![task])))
             .await
             .inspect_err(|_| tasks.note_unsure())?;
         // A replica collects its mail all the time.
@@ -58,40 +69,60 @@ impl Scheduler<'_> {
         if began.elapsed() > HELD_UP_AFTER {
             tokio::time::sleep(TICK * 3).await;
         }
-        let abandoned = self.store.abandoned().await?;
-        try_join_all(abandoned.into_iter().map(|task| self.recover(task))).await.map(drop)
+        let mut by_owner = HashMap::<_, Vec<_>>::new();
+        for task in self.store.abandoned().await? {
+            by_owner.entry(task.owner.clone()).or_default().push(task);
+        }
+        try_join_all(by_owner.into_values().map(|tasks| self.recover(tasks))).await.map(drop)
     }
 
-    /// Makes a task whose run was cut off tell the truth.
-    async fn recover(&self, task: StoredTask) -> Result<(), StoreError> {
-        let (attempts, most) = (task.attempts, task.max_attempts);
-        if attempts >= most {
-            let gave_up = format!(
-                "The task was interrupted in each of its {most} attempts, and will not run again"
-            );
-            let gave_up = Outcome::Error(RpcError::new(RpcError::INTERRUPTED, gave_up));
-            return self.fail(&task, if most > 1 { gave_up } else { Outcome::interrupted() }).await;
+    /// Makes the tasks that were cut off together tell the truth.
+    async fn recover(&self, tasks: Vec<StoredTask>) -> Result<(), StoreError> {
+        let tasks: Vec<_> = tasks.into_iter().map(Task::from).collect();
+        let fates = tasks.iter().map(|task| &task.stored).zip(judge(&tasks));
+        let (failed, resumed): (Vec<_>, Vec<_>) = fates.partition(|(_, fate)| *fate == Fate::Fail);
+
+        // These go first: what is left fails however it is judged again.
+        if !resumed.is_empty() {
+            let retries = resumed.iter().map(|&(task, fate)| retry(task, fate)).collect();
+            self.store.retry(retries, self.runtime.settings.task_ttl).await?;
         }
-        let doubling = 1 << attempts.saturating_sub(1).min(16);
-        let delay = (FIRST_BACKOFF * doubling).min(LONGEST_BACKOFF);
-        let message = format!(
-            "Interrupted. Attempt {} of {most} waits for a server of the deployment that began it",
-            attempts + 1
-        );
-        let status = Status::saying(State::Working, message).to_json();
-        let ttl = self.runtime.settings.task_ttl;
-        if let Some(stored) = self.store.retry(&task.lease(), status, delay, ttl).await? {
-            tracing::warn!(tool = task.tool, attempts, "an interrupted task will be resumed");
-            self.runtime.tasks.watchers.publish(stored.into());
+        for (task, _) in resumed {
+            let what = match self.runtime.storage.is_foreign(task) {
+                true => "an interrupted task waits for its own deployment, or for a successor",
+                false => "an interrupted task will be resumed",
+            };
+            tracing::warn!(tool = task.tool, task = task.id, attempts = task.attempts, "{what}");
         }
-        Ok(())
+        try_join_all(failed.into_iter().map(|(task, _)| self.fail(task, given_up(task))))
+            .await
+            .map(drop)
     }
 
     pub(super) async fn fail(&self, task: &StoredTask, outcome: Outcome) -> Result<(), StoreError> {
         let (status, outcome) = outcome.into_stored();
-        if self.runtime.finish_task(&task.lease(), &status, outcome.as_deref()).await? {
-            tracing::warn!(tool = task.tool, cause = status.message, "a task failed");
-        }
-        Ok(())
+        self.runtime.finish_task(&task.lease(), &status, outcome.as_deref()).await.map(drop)
+    }
+}
+
+fn retry(task: &StoredTask, fate: Fate) -> Retry {
+    let (is_counted, most) = (fate == Fate::Retry, task.max_attempts);
+    let next = task.attempts + u64::from(is_counted);
+    let mut status =
+        Status::saying(State::Working, format!("Interrupted. Attempt {next} of {most} is queued"));
+    let round = if let Fate::Repeat(round) = fate { round } else { 0 };
+    status.trial = (next >= most).then_some(Trial { round, is_passed: false });
+    let delay =
+        (FIRST_BACKOFF * (1 << task.attempts.saturating_sub(1).min(16))).min(LONGEST_BACKOFF);
+    Retry { lease: task.lease(), status: status.to_json(), delay, is_counted }
+}
+
+fn given_up(task: &StoredTask) -> Outcome {
+    let most = task.max_attempts;
+    let message =
+        format!("The task was interrupted in each of its {most} attempts, and will not run again");
+    match most {
+        1 => Outcome::interrupted(),
+        _ => Outcome::Error(RpcError::new(RpcError::INTERRUPTED, message)),
     }
 }

@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use callboard_protocol::RpcError;
 use callboard_store::{Claimed, Stage, Store, StoreError, StoredTask};
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::MissedTickBehavior;
 
 use super::Policy;
@@ -55,6 +56,7 @@ pub(super) struct Scheduler<'a> {
 
 impl Scheduler<'_> {
     async fn tick(&mut self) -> Result<(), StoreError> {
+        self.runtime.write_unwritten_cancels().await?;
         self.check_own().await?;
         // What kept this process from the store, an outage or a laptop's sleep, probably kept
         // the others too. They get the time to renew before their tasks are taken.
@@ -65,15 +67,27 @@ impl Scheduler<'_> {
         if now >= self.reap_from {
             self.reap().await?;
         }
+        self.fail_overdue().await?;
+        self.adopt().await?;
         for group in self.runtime.tasks.queue.census(self.store).await? {
-            let entry = self.runtime.catalog.tools.get(&group.tool).filter(|_| group.is_due);
-            entry
-                .as_ref()
-                .and_then(|it| it.task())
-                .inspect(|it| it.has_backlog.store(true, SeqCst));
+            let entry = self.runtime.catalog.tools.get(&group.tool);
+            if let Some(policy) = entry.as_ref().and_then(|entry| entry.task()) {
+                policy.has_backlog.fetch_or(group.is_due, SeqCst);
+                policy.has_suspects.fetch_or(group.has_suspect_due, SeqCst);
+            }
         }
         self.follow_others().await?;
         self.in_touch = now;
+        Ok(())
+    }
+
+    async fn fail_overdue(&self) -> Result<(), StoreError> {
+        let message = "The task waited for longer than --task-ttl, and no server took it up";
+        let (status, outcome) =
+            Outcome::Error(RpcError::new(RpcError::TIMED_OUT, message)).into_stored();
+        for stored in self.store.end_overdue(status.to_json(), outcome).await? {
+            self.runtime.note_finished(stored.into());
+        }
         Ok(())
     }
 
@@ -96,7 +110,10 @@ impl Scheduler<'_> {
                     .watchers
                     .publish(Task { stored, status: Status::saying(State::Failed, "Expired") });
             }
-            found.into_iter().for_each(|task| drop(tasks.watchers.publish(task.into())));
+            for task in found {
+                self.runtime.note_asked_about(&task);
+                tasks.watchers.publish(task.into());
+            }
         }
         Ok(())
     }
@@ -105,42 +122,65 @@ impl Scheduler<'_> {
         let tools = self.runtime.catalog.tools.listing();
         let mut waiting: Vec<_> = (tools.entries.iter())
             .filter_map(|entry| Some((entry, entry.task()?)))
-            .filter(|(_, policy)| policy.has_backlog.load(SeqCst))
+            .filter(|(_, policy)| {
+                policy.has_backlog.load(SeqCst) || policy.has_suspects.load(SeqCst)
+            })
             .collect();
         self.turn += 1;
         let first = self.turn.checked_rem(waiting.len()).unwrap_or(0);
         waiting.rotate_left(first);
         for (entry, policy) in waiting {
-            self.claim(entry, policy).await?;
+            if policy.has_suspects.load(SeqCst)
+                && let Some(dock) = self.runtime.tasks.dock.try_take()
+            {
+                self.claim(entry, policy, Some(dock)).await?;
+            }
+            if policy.has_backlog.load(SeqCst) {
+                self.claim(entry, policy, None).await?;
+            }
         }
         Ok(())
     }
 
-    async fn claim(&self, entry: &Arc<Entry>, policy: &Policy) -> Result<(), StoreError> {
+    /// With the `dock`, it claims one suspect, and otherwise as many others as there is room for.
+    async fn claim(
+        &self,
+        entry: &Arc<Entry>,
+        policy: &Policy,
+        mut dock: Option<OwnedSemaphorePermit>,
+    ) -> Result<(), StoreError> {
         let (runtime, tasks) = (self.runtime, &self.runtime.tasks);
         if !runtime.is_ready() || runtime.check_capacity().is_err() {
             return Ok(());
         }
+        let (has_more, most) =
+            if dock.is_some() { (&policy.has_suspects, 1) } else { (&policy.has_backlog, BATCH) };
         let seats: Vec<_> =
-            std::iter::from_fn(|| Seats::try_take(runtime, policy)).take(BATCH).collect();
+            std::iter::from_fn(|| Seats::try_take(runtime, policy)).take(most).collect();
         if seats.is_empty() {
             return Ok(());
         }
         // Cleared first, so that a task which is queued meanwhile sets it again. No new task can
         // overtake in between, unless there is room for more than a whole batch.
-        policy.has_backlog.store(false, SeqCst);
-        let status = Status::default().to_json();
+        has_more.store(false, SeqCst);
         let claimed = async {
-            runtime.storage.leased().await?.claim(&entry.name, seats.len(), &status).await
+            let store = runtime.storage.leased().await?;
+            match dock {
+                Some(_) => store.claim_suspect(&entry.name).await,
+                None => store.claim(&entry.name, seats.len(), &Status::default().to_json()).await,
+            }
         };
         let claimed = claimed.await.inspect_err(|_| tasks.note_unsure())?;
         if claimed.len() == seats.len() {
-            policy.has_backlog.store(true, SeqCst);
+            has_more.store(true, SeqCst);
             tasks.wake.notify_one();
         }
         for (claimed, seats) in claimed.into_iter().zip(seats) {
             let Claimed { task, is_retry, waited, input, checkpoint } = claimed;
             tasks.queue.note_claimed(&task);
+            if tasks.unwritten.has(&task.id) {
+                continue;
+            }
             let Ok(brief) = serde_json::from_str(&input) else {
                 let unreadable = RpcError::internal("The task's stored input cannot be read");
                 self.fail(&task, Outcome::Error(unreadable))
@@ -154,7 +194,7 @@ impl Scheduler<'_> {
                 runtime,
                 entry,
                 seats,
-                Start { stored: task, brief, checkpoint, waited },
+                Start { stored: task, brief, checkpoint, dock: dock.take(), waited },
             );
         }
         Ok(())

@@ -115,14 +115,14 @@ struct Submitted {
 }
 
 /// Cancels a task whose id never reached its client, since no one could ever read it.
-struct Unannounced(Option<(Arc<Runtime>, String)>);
+struct Unannounced(Option<(Arc<Runtime>, Arc<Task>)>);
 
 impl Drop for Unannounced {
     fn drop(&mut self) {
-        if let Some((runtime, id)) = self.0.take()
+        if let Some((runtime, task)) = self.0.take()
             && let Ok(event_loop) = tokio::runtime::Handle::try_current()
         {
-            event_loop.spawn(async move { runtime.cancel_task(&id).await });
+            event_loop.spawn(async move { runtime.cancel_task(&task.stored).await });
         }
     }
 }
@@ -151,6 +151,7 @@ async fn commit(call: &Arc<Call>, form: Form) -> Result<Submitted, RpcError> {
         caller: call.caller().key().into(),
         tool: call.entry.name.clone(),
         input: (policy.is_resumable || seats.is_none()).then(|| brief.to_json()),
+        home: runtime.storage.home().map(Into::into),
         status: status.to_json(),
         max_attempts: policy.max_attempts.into(),
         keep: match form {
@@ -170,6 +171,10 @@ async fn commit(call: &Arc<Call>, form: Form) -> Result<Submitted, RpcError> {
         runtime.storage.leased().await?.create(new).await.map(Some)
     };
     let created = created.await.map_err(|cause| {
+        // Its client is told that nothing was run, so that must stay true.
+        if runtime.storage.is_shared() {
+            tasks.unwritten.add_doubtful(&id);
+        }
         tasks.attempts.remove(&id);
         tasks.note_unsure();
         runtime.store_failed(&cause)
@@ -186,7 +191,8 @@ async fn commit(call: &Arc<Call>, form: Form) -> Result<Submitted, RpcError> {
     }
     match seats {
         Some(seats) => {
-            let start = Start { stored, brief, checkpoint: None, waited: Duration::ZERO };
+            let start =
+                Start { stored, brief, checkpoint: None, dock: None, waited: Duration::ZERO };
             attempt::start(runtime, &call.entry, seats, start);
         }
         None => {
@@ -194,7 +200,7 @@ async fn commit(call: &Arc<Call>, form: Form) -> Result<Submitted, RpcError> {
             tasks.wake.notify_one();
         }
     }
-    Ok(Submitted { task, waiter, unannounced: Unannounced(Some((runtime.clone(), id))) })
+    Ok(Submitted { unannounced: Unannounced(Some((runtime.clone(), task.clone()))), task, waiter })
 }
 
 fn may_start_now(runtime: &Runtime, policy: &Policy) -> bool {

@@ -10,6 +10,7 @@ use callboard_protocol::{ObjectWriter, Revision, RpcError, ToolResult};
 use callboard_store::{Stage, StoredTask};
 use serde::{Deserialize, Serialize};
 
+use super::blame::Trial;
 use crate::{Progress, RawQuestion};
 
 /// As often as a running task's status is saved.
@@ -29,6 +30,8 @@ pub(super) struct Status {
     pub(super) progress: Option<Progress>,
     /// By keys that are never used twice.
     pub(super) questions: BTreeMap<String, RawQuestion>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) trial: Option<Trial>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]

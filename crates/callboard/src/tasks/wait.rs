@@ -17,7 +17,8 @@ use super::watch::{Watch, Watcher};
 use crate::authoring::error::Failure;
 use crate::runtime::Phase;
 use crate::runtime::call::Call;
-use crate::runtime::relay::Notice;
+use crate::runtime::relay::{Notice, Origin};
+use crate::storage::persistently;
 use crate::{HandlerError, RawQuestion};
 
 pub(super) struct Waiter {
@@ -62,7 +63,8 @@ impl Waiter {
     }
 
     /// Gives the task when it is over, or as it stands when `patience` runs out or when a server
-    /// that is stopping will not see it end. An open question holds the call past `patience`.
+    /// that is stopping will not see it end, or when the caller's token lapses.
+    /// An open question holds the call past `patience`.
     pub(super) async fn wait(
         mut self,
         call: &Arc<Call>,
@@ -107,6 +109,7 @@ impl Waiter {
             tokio::select! {
                 biased;
                 stop = call.stopped() => return Err(stop.into()),
+                () = call.lapsed.reaches(1) => return Ok(task),
                 () = changed => {}
                 Some(answered) = asking.next() => answered.unwrap_or(Ok(()))?,
                 () = &mut leaving, if !must_leave => must_leave = true,
@@ -126,11 +129,17 @@ async fn pass_on(
         question.set_meta(RELATED_TASK, json!({ "taskId": task.stored.id }));
     }
     call.check_capabilities(&[question.needs()?])?;
-    let answer = match call.put_raw(question, None).await.map_err(HandlerError::into_failure) {
-        Ok(answer) => Ok(answer),
-        Err(Failure::Message(refusal)) => Err(refusal),
-        // This call is over, but the question stands for the next one that waits.
-        Err(other) => return Err(other.into()),
+    let answer =
+        match call.put_raw(question, Origin::Body).await.map_err(HandlerError::into_failure) {
+            Ok(answer) => Ok(answer),
+            Err(Failure::Message(refusal)) => Err(refusal),
+            // This call is over, but the question stands for the next one that waits.
+            Err(other) => return Err(other.into()),
+        };
+    // The client will not send it again, so it outlasts this call and an outage.
+    let (runtime, answers) = (call.runtime.clone(), super::Answers::from([(key, answer)]));
+    let store = async move {
+        persistently("an answer", || runtime.answer_task(&task, answers.clone())).await
     };
-    call.runtime.answer_task(&task, [(key, answer)].into()).await.map_err(HandlerError::protocol)
+    Ok(tokio::spawn(store).await?)
 }

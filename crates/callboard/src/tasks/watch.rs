@@ -57,6 +57,10 @@ impl Watchers {
         }
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.0.len()
+    }
+
     pub(super) fn watched(&self) -> Vec<Arc<Task>> {
         self.0.iter().map(|watched| watched.latest.clone()).collect()
     }

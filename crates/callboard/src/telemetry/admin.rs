@@ -39,7 +39,9 @@ impl Admin {
     pub(crate) async fn serve(self: Arc<Self>, head: Parts) -> Response<HttpBody> {
         let path = normal_path(&head.uri);
         if let Some(response) = health(&self.server.runtime, &path) {
-            return response;
+            let stall = self.server.runtime.hold_up.lock().describe();
+            return stall
+                .map_or(response, |it| response::text(StatusCode::SERVICE_UNAVAILABLE, it + "\n"));
         }
         if let Some(Err(refusal)) = self.guard.as_ref().map(|guard| guard.check(&head)) {
             return response::text(StatusCode::FORBIDDEN, refusal);

@@ -82,6 +82,7 @@ where
         Call::with_current(|call| {
             fields.entry(call.entry.kind()).or_insert_with(|| call.entry.name.clone().into());
             fields.entry("call").or_insert(call.id.into());
+            call.attempt().map(|it| fields.entry("task").or_insert_with(|| it.task.clone().into()));
             fields.extend(call.trace_id.map(|id| ("trace_id".into(), id.to_string().into())));
         });
         let mut spans = String::new();

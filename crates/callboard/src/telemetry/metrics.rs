@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use metrics::{Counter, Gauge, Histogram};
 
 use super::requests::{Operation, Operations};
-use super::series::Series;
+use super::series::{Series, ToolSeries};
 use crate::runtime::admission::Refusal;
 use crate::runtime::session::Transport;
 
@@ -108,6 +108,7 @@ pub(crate) struct TaskMetrics {
     pub(crate) failed: Counter,
     pub(crate) cancelled: Counter,
     pub(crate) retries: Counter,
+    _series: ToolSeries,
 }
 
 impl Metrics {
@@ -181,6 +182,8 @@ impl Metrics {
 
     pub(crate) fn tool(&self, name: &str) -> ToolMetrics {
         let (series, tool) = (&self.series, &[("tool", name)]);
+        // First, so that a tool which is leaving does not take these series with it.
+        let operation = Operation::new(series, "tools/call", Some(series.of_tool(name)));
         ToolMetrics {
             calls: Outcome::LABELS.map(|outcome| {
                 let labels = [("tool", name), ("outcome", outcome)];
@@ -216,7 +219,7 @@ impl Metrics {
                 "Calls admitted and not yet answered.",
                 tool,
             ),
-            operation: Operation::new(series, "tools/call", Some(name)),
+            operation,
             has_flooded: AtomicBool::new(false),
             loop_blocks: series.counter(
                 "callboard_event_loop_blocks_total",
@@ -227,6 +230,7 @@ impl Metrics {
     }
 
     pub(crate) fn task(&self, tool: &str) -> TaskMetrics {
+        let _series = self.series.of_tool(tool);
         let count = |name, help| self.series.counter(name, help, &[("tool", tool)]);
         let [completed, failed, cancelled] = ["completed", "failed", "cancelled"].map(|status| {
             let labels = [("tool", tool), ("status", status)];
@@ -238,6 +242,7 @@ impl Metrics {
             completed,
             failed,
             cancelled,
+            _series,
         }
     }
 

@@ -9,7 +9,7 @@ use callboard_protocol::{RequestId, Revision, excerpt};
 use metrics::Histogram;
 use tracing::field::Empty;
 
-use super::series::Series;
+use super::series::{Series, ToolSeries};
 use super::traces::{Carrier, Trace};
 use crate::runtime::Runtime;
 use crate::runtime::entry::{Body, Entry};
@@ -74,20 +74,24 @@ impl Ended {
 pub(crate) struct Operation {
     series: Series,
     method: &'static str,
-    tool: Option<String>,
+    tool: Option<ToolSeries>,
     by_error: [OnceLock<Histogram>; ERRORS.len()],
 }
 
 impl Operation {
-    pub(super) fn new(series: &Series, method: &'static str, tool: Option<&str>) -> Arc<Self> {
-        let (series, tool) = (series.clone(), tool.map(Into::into));
+    pub(super) fn new(
+        series: &Series,
+        method: &'static str,
+        tool: Option<ToolSeries>,
+    ) -> Arc<Self> {
+        let series = series.clone();
         Arc::new(Self { series, method, tool, by_error: Default::default() })
     }
 
     fn durations(&self, error: usize) -> &Histogram {
         self.by_error[error].get_or_init(|| {
             let mut labels = vec![("mcp_method_name", self.method)];
-            labels.extend(self.tool.as_deref().map(|tool| ("gen_ai_tool_name", tool)));
+            labels.extend(self.tool.as_ref().map(|it| ("gen_ai_tool_name", it.tool.as_str())));
             labels.extend((error > 0).then_some(("error_type", ERRORS[error])));
             let help = "Time from a request to its response.";
             self.series.histogram("mcp_server_operation_duration_seconds", help, &labels)

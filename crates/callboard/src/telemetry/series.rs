@@ -3,7 +3,7 @@
 //! The exporter writes the text, but its recorder does not hold the values. That would keep every
 //! sample until the next upkeep, and it calibrates a clock at start by spinning for up to 200 ms.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -30,7 +30,40 @@ pub(crate) type Labels<'a> = [(&'static str, &'a str)];
 
 /// Makes a series on first use, and gives a handle that updates it with no lookup and no lock.
 #[derive(Clone, Default)]
-pub(crate) struct Series(Arc<Mutex<BTreeMap<&'static str, Family>>>);
+pub(crate) struct Series {
+    families: Arc<Mutex<BTreeMap<&'static str, Family>>>,
+    /// How many [`ToolSeries`] there are for each name.
+    tools: Arc<Mutex<HashMap<String, usize>>>,
+}
+
+/// Keeps a tool's series. They leave with the last of these, so a tool that replaces another of
+/// its name counts on from there.
+pub(crate) struct ToolSeries {
+    series: Series,
+    pub(super) tool: String,
+}
+
+impl Drop for ToolSeries {
+    fn drop(&mut self) {
+        let mut tools = self.series.tools.lock();
+        let Some(holders) = tools.get_mut(&self.tool) else { return };
+        *holders -= 1;
+        if *holders > 0 {
+            return;
+        }
+        tools.remove(&self.tool);
+        let by_method =
+            vec![("mcp_method_name", "tools/call".into()), ("gen_ai_tool_name", self.tool.clone())];
+        for start in [vec![("tool", self.tool.clone())], by_method] {
+            for Family { members, .. } in self.series.families.lock().values_mut() {
+                let keys = members.range(start.clone()..).map(|(labels, _)| labels);
+                let own: Vec<_> =
+                    keys.take_while(|labels| labels.starts_with(&start)).cloned().collect();
+                own.iter().for_each(|labels| drop(members.remove(labels)));
+            }
+        }
+    }
+}
 
 #[derive(Clone)]
 struct Family {
@@ -48,6 +81,11 @@ enum Value {
 }
 
 impl Series {
+    pub(super) fn of_tool(&self, tool: &str) -> ToolSeries {
+        *self.tools.lock().entry(tool.into()).or_default() += 1;
+        ToolSeries { series: self.clone(), tool: tool.into() }
+    }
+
     pub(crate) fn counter(
         &self,
         name: &'static str,
@@ -118,14 +156,14 @@ impl Series {
         new: Value,
     ) -> Value {
         let labels = labels.iter().map(|&(label, value)| (label, value.to_owned())).collect();
-        let mut families = self.0.lock();
+        let mut families = self.families.lock();
         let family = families.entry(name).or_insert(Family { kind, help, members: [].into() });
         family.members.entry(labels).or_insert(new).clone()
     }
 
     pub(super) fn render(&self) -> String {
         // Copied, so that a request that makes a series does not wait for the text.
-        let families = self.0.lock().clone();
+        let families = self.families.lock().clone();
         let mut text = String::new();
         for (name, Family { kind, help, members }) in families {
             write_help_line(&mut text, name, None, None, help);

@@ -17,6 +17,7 @@ use crate::runtime::budget::Charge;
 use crate::runtime::caller::Caller;
 use crate::runtime::ending::Stop;
 use crate::runtime::outbox::{Outbox, Span, Taken};
+use crate::runtime::reading::unhurried;
 use crate::runtime::reply::Exchange;
 use crate::runtime::session::Transport;
 use crate::runtime::{Phase, Runtime, let_others_run};
@@ -97,7 +98,8 @@ impl Reader {
             }
             let mut taken = 0;
             while let Some(frame) = framer.next_frame() {
-                self.take(frame);
+                let size = if let Frame::Line(line) = frame { line.len() } else { 0 };
+                unhurried(size, || self.take(frame));
                 taken += 1;
                 if taken % YIELD_EVERY == 0 {
                     tokio::task::yield_now().await;

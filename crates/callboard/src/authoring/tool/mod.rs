@@ -13,6 +13,7 @@ use serde_json::Value;
 use super::common::{Common, Executor, Unmarked, common_options};
 use super::output::ToolOutput;
 use super::signature::{Input, ParameterList, Signature};
+use crate::runtime::admission::Lane;
 use crate::{Context, HandlerError, Middleware, ToolCall, ToolHandler};
 use task::TaskOptions;
 
@@ -93,7 +94,7 @@ impl Tool {
     {
         let plan = T::plan();
         let handler = move |call: ToolCall| {
-            let arguments = call.context().call.entry.parse(call.raw_arguments());
+            let arguments = call.context().call.arguments_as(call.raw_arguments());
             let running = arguments.map(|arguments| function(call.context().clone(), arguments));
             async move { running?.await?.into_result(plan.layout) }
         };
@@ -199,6 +200,11 @@ impl Tool {
     #[must_use]
     pub fn token_budget(mut self, tokens: usize) -> Self {
         self.token_budget = Some(Some(tokens));
+        self
+    }
+
+    pub(crate) fn in_lane(mut self, lane: Lane) -> Self {
+        self.common.lane = lane;
         self
     }
 

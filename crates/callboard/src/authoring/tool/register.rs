@@ -11,6 +11,7 @@ use crate::isolation::pool::Workers;
 use crate::output::SMALLEST_BUDGET;
 use crate::runtime::Runtime;
 use crate::runtime::entry::{Body, Entry, ToolBody};
+use crate::runtime::reading::unhurried;
 use crate::runtime::scope::Scope;
 use crate::schema::{Conversion, Direction, Rules, portable};
 use crate::{DefinitionError, HandlerError};
@@ -125,8 +126,11 @@ impl ToolBody {
         let json = result.structured_content.as_ref().map(|json| json.get());
         let json = json.ok_or_else(|| broken("it has no structured content".into()))?;
         if let Some(rules) = &self.output_rules {
-            let problems =
-                rules.check(&mut serde_json::from_str(json)?, Conversion::Strict, json.len());
+            let checked = unhurried(json.len(), || rules.check(json, Conversion::Strict));
+            let problems = match rules.is_hand_written() {
+                true => rules.judge(&checked.json.parse()?, checked.problems),
+                false => checked.problems,
+            };
             problems.into_result().map_err(|problems| broken(problems.to_string()))?;
         }
         Ok(result)

@@ -105,6 +105,7 @@ impl TaskOptions {
             running: Places::new(max_running),
             max_queue: common.max_queue.take().unwrap_or(usize::MAX),
             has_backlog: false.into(),
+            has_suspects: false.into(),
             metrics: runtime.metrics.task(&common.name),
         }))
     }

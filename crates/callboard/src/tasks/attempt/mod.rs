@@ -1,15 +1,16 @@
 //! One run of a task in this process: its Execution, and the saving of its status.
 
+mod questions;
 mod relay;
 mod settle;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::future::pending;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use callboard_protocol::JsonObject;
-use callboard_store::{Lease, StoredTask};
+use callboard_store::{Lease, Stage, StoredTask};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::{Notify, OwnedSemaphorePermit, oneshot};
@@ -49,6 +50,8 @@ pub(super) struct Start {
     pub(super) stored: StoredTask,
     pub(super) brief: Brief,
     pub(super) checkpoint: Option<String>,
+    /// The place of a task that is on trial.
+    pub(super) dock: Option<OwnedSemaphorePermit>,
     pub(super) waited: Duration,
 }
 
@@ -56,6 +59,8 @@ pub(crate) struct Attempt {
     runtime: Arc<Runtime>,
     entry: Arc<Entry>,
     pub(super) lease: Lease,
+    /// The task as it was when this run began.
+    pub(crate) stored: StoredTask,
     /// The answers to `#[resolve]` questions that came with the task.
     resolved: JsonObject,
     call: OnceLock<Weak<Call>>,
@@ -73,31 +78,49 @@ struct Live {
     /// Counts questions, so that no key is used twice.
     asked: u64,
     awaited: HashMap<String, oneshot::Sender<Result<Value, String>>>,
+    /// The keys of earlier runs' questions that this one has asked again.
+    inherited: HashSet<String>,
+    /// The keys of the questions that the next checkpoint will have got past.
+    spent: Vec<String>,
+    /// The task's version when the store was last searched for answers.
+    looked_at: u64,
+    /// Held until the store says that the trial is passed.
+    dock: Option<OwnedSemaphorePermit>,
     verdict: Option<Verdict>,
+    /// The server's place is held until the outcome is stored, which bounds those that wait to be.
+    seat: Option<OwnedSemaphorePermit>,
 }
 
 pub(super) fn start(runtime: &Arc<Runtime>, entry: &Arc<Entry>, seats: Seats, start: Start) {
-    let Start { stored, mut brief, checkpoint, waited } = start;
+    let Start { stored, mut brief, checkpoint, dock, waited } = start;
+    let trial = dock.as_ref().map(|_| Task::from(stored.clone()).status.trial.unwrap_or_default());
     let attempt = Arc::new(Attempt {
         runtime: runtime.clone(),
         entry: entry.clone(),
         lease: stored.lease(),
+        stored: stored.clone(),
         resolved: std::mem::take(&mut brief.resolved),
         call: OnceLock::new(),
         live: Mutex::new(Live {
-            status: Status::default(),
-            save_at: None,
+            status: Status { trial, ..Status::default() },
+            // A suspect still has the status that it was queued with.
+            save_at: trial.map(|_| Instant::now()),
             last_heard: Instant::now(),
             asked: 0,
             awaited: HashMap::new(),
+            inherited: HashSet::new(),
+            spent: Vec::new(),
+            looked_at: 0,
+            dock,
             verdict: None,
+            seat: None,
         }),
         changed: Notify::new(),
         saving: Default::default(),
     });
     let age = Duration::from_millis(stored.updated.saturating_sub(stored.created));
-    brief.attempt =
-        Some(AttemptBrief { task: stored.id.clone(), number: stored.attempts, checkpoint });
+    let (task, is_resumable) = (stored.id.clone(), attempt.policy().is_resumable);
+    brief.attempt = Some(AttemptBrief { task, number: stored.attempts, checkpoint, is_resumable });
     let input = brief.into_input(Purpose::Invoke, attempt.clone());
     let call = Call::new(runtime.clone(), entry.clone(), None, input, None);
     let call = Arc::new(call.with_time_left(entry.timeout.saturating_sub(age)));
@@ -107,20 +130,20 @@ pub(super) fn start(runtime: &Arc<Runtime>, entry: &Arc<Entry>, seats: Seats, st
     }
     // An earlier run may still be here, if the task was taken from this process and came back.
     let earlier = runtime.tasks.attempts.insert(stored.id, Some(attempt.clone()));
-    earlier.flatten().inspect(|earlier| earlier.abandon());
+    earlier.flatten().inspect(|earlier| earlier.stop(Stop::ShuttingDown));
 
     let share = runtime.quota_of(call.caller(), |quota| quota.tasks.clone());
     let span = call.trace.span_of_task(&entry.name, stored.attempts);
-    let permits = Permits { handler: seats.of_tool, server: None, waited };
+    let permits = Permits { handler: seats.of_tool, server: seats.of_server, waited };
     execution::start(call, Admission::Running(permits));
-    // The server's place is held until the outcome is stored, which bounds those that wait to be.
     tokio::spawn(async move {
         attempt.settle(attempt.attend().await).await;
         let tasks = &attempt.runtime.tasks;
         let is_this =
             |_: &_, known: &Option<_>| known.as_ref().is_some_and(|it| Arc::ptr_eq(it, &attempt));
         tasks.attempts.remove_if(&attempt.lease.task, is_this);
-        drop((seats.of_server, span, share));
+        let mut live = attempt.live.lock();
+        drop((live.seat.take(), live.dock.take(), span, share));
         tasks.wake.notify_one();
     });
 }
@@ -141,9 +164,31 @@ impl Attempt {
         self.call.get().and_then(Weak::upgrade).inspect(|call| call.stop(reason));
     }
 
-    /// Stops a run whose task was cancelled or taken away.
-    pub(super) fn abandon(&self) {
+    pub(super) fn cancel(&self) {
         self.stop(Stop::Cancelled);
+    }
+
+    /// Stops a run whose lease is void: its task has either ended, or goes on elsewhere.
+    pub(super) async fn let_go(&self) -> Stop {
+        let call = self.call.get().and_then(Weak::upgrade);
+        let is_running = call.is_some_and(|call| !call.state.lock().is_concluded);
+        let read = async {
+            self.runtime.storage.store()?.tasks(std::slice::from_ref(&self.lease.task)).await
+        };
+        // In doubt, the handler had better keep its work.
+        let is_open =
+            |found: Vec<StoredTask>| found.iter().any(|task| task.stage != Stage::Finished);
+        let goes_on = is_running && self.policy().is_resumable && read.await.map_or(true, is_open);
+        let reason = if goes_on { Stop::ShuttingDown } else { Stop::Cancelled };
+        self.stop(reason);
+        reason
+    }
+
+    fn pass_trial(&self, live: &mut Live) {
+        if let Some(trial) = live.status.trial.as_mut().filter(|trial| !trial.is_passed) {
+            trial.is_passed = true;
+            self.save_by(live, Instant::now());
+        }
     }
 
     /// Adds what is newer than the stored status.
@@ -158,6 +203,8 @@ impl Attempt {
     /// Saves the status as it changes, and watches for a stall or a shutdown, until the run ends.
     async fn attend(&self) -> Verdict {
         let (policy, mut is_stopped) = (self.policy(), false);
+        let trial = self.live.lock().status.trial;
+        let mut trial_ends = trial.and_then(|trial| Instant::now().checked_add(trial.length()));
         loop {
             let (save_at, stall_at, is_asking) = {
                 let mut live = self.live.lock();
@@ -179,6 +226,10 @@ impl Attempt {
             tokio::select! {
                 () = self.changed.notified() => {}
                 () = at(stall_at) => {}
+                () = at(trial_ends) => {
+                    trial_ends = None;
+                    self.pass_trial(&mut self.live.lock());
+                }
                 () = at(save_at) => self.save().await,
                 () = self.runtime.reaches(Phase::Draining), if yields => {
                     is_stopped = true;
@@ -190,14 +241,19 @@ impl Attempt {
 
     async fn save(&self) {
         let _turn = self.saving.lock().await;
-        let status = {
+        let (status, has_passed) = {
             let mut live = self.live.lock();
             live.save_at = None;
-            live.status.to_json()
+            (live.status.to_json(), live.status.trial.is_some_and(|trial| trial.is_passed))
         };
         match async { self.runtime.storage.store()?.set_status(&self.lease, status).await }.await {
-            Ok(Some(stored)) => drop(self.runtime.tasks.watchers.publish(stored.into())),
-            Ok(None) => self.abandon(),
+            Ok(Some(stored)) => {
+                self.runtime.tasks.watchers.publish(stored.into());
+                if self.live.lock().dock.take_if(|_| has_passed).is_some() {
+                    self.runtime.tasks.note_room();
+                }
+            }
+            Ok(None) => _ = self.let_go().await,
             Err(_) => self.save_by(&mut self.live.lock(), Instant::now() + SAVE_EVERY),
         }
     }

@@ -42,7 +42,11 @@ impl Attempt {
             Verdict::Ended(outcome) => outcome.into_stored(),
             Verdict::Cancelled => (Status::saying(State::Cancelled, "Cancelled"), None),
         };
-        let finish = || self.runtime.finish_task(&self.lease, &status, outcome.as_deref());
+        let finish = async || match self.runtime.tasks.unwritten.has(&self.lease.task) {
+            // Its client has been told that it is cancelled.
+            true => Ok(false),
+            false => self.runtime.finish_task(&self.lease, &status, outcome.as_deref()).await,
+        };
         persistently("a task's result", finish).await;
     }
 

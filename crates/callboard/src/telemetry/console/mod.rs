@@ -134,6 +134,7 @@ pub(super) fn state(server: &ServerHandle, filter: &Filter) -> String {
             "name": about.name,
             "version": about.version,
             "isReady": runtime.is_ready(),
+            "stall": runtime.hold_up.lock().describe(),
             "seconds": runtime.started.elapsed().unwrap_or_default().as_secs(),
         },
         "running": running,
@@ -189,10 +190,10 @@ fn describe_tree(actors: &[ActorInfo]) -> Value {
 pub(super) async fn cancel(runtime: &Runtime, id: u64) -> Result<bool, RpcError> {
     let Some(call) = runtime.waiting.get(&id).map(|call| call.clone()) else { return Ok(false) };
     tracing::info!(tool = call.entry.name, call = id, "cancelled from the console");
-    match call.attempt() {
+    match call.attempt().and_then(|attempt| runtime.tasks.attempt(&attempt.task)) {
         Some(attempt) => {
             runtime
-                .cancel_task(&attempt.task)
+                .cancel_task(&attempt.stored)
                 .await
                 .map_err(|cause| runtime.store_failed(&cause))?;
         }

@@ -8,16 +8,16 @@ use serde_json::Value;
 
 use super::request::bearer_token;
 use super::response::{self, HttpBody, Rejection};
+use crate::auth::lapse::Grant;
 use crate::auth::{Auth, AuthError};
 use crate::runtime::Runtime;
 use crate::runtime::admission::Refusal;
-use crate::runtime::caller::Caller;
 
 pub(super) async fn authenticate(
     runtime: &Runtime,
     auth: &Auth,
     head: &Parts,
-) -> Result<Caller, Rejection> {
+) -> Result<Grant, Rejection> {
     let refuse = |status, code: Option<&str>, why: &str, scopes: &[String]| {
         runtime.metrics.count_unauthorized(code.unwrap_or("no_token"));
         let challenge = runtime.challenge(code.map(|code| (code, why)), scopes);
@@ -50,12 +50,12 @@ pub(super) async fn authenticate(
             }
         })?,
     };
-    let (caller, needed) = (Caller::Known(claims), &runtime.settings.auth_scope);
-    if !caller.has_scopes(needed) {
+    let needed = &runtime.settings.auth_scope;
+    if !needed.iter().all(|scope| claims.has_scope(scope)) {
         let why = format!("This server needs the scope {}", needed.join(" and "));
         return Err(refuse(StatusCode::FORBIDDEN, Some("insufficient_scope"), &why, needed));
     }
-    Ok(caller)
+    Ok(Grant { token: token.into(), claims })
 }
 
 /// The response for a handler that needs a scope. It names all that the client should ask for.

@@ -3,9 +3,11 @@
 use std::future::poll_fn;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use callboard_protocol::era::Era;
 use callboard_protocol::incoming::{Incoming, Message};
 use callboard_protocol::{Revision, RpcError};
+use futures_util::FutureExt;
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use http_body::Body;
@@ -16,11 +18,14 @@ use super::response::{self, HttpBody, Rejection};
 use super::sessions::Named;
 use super::{Endpoint, access};
 use crate::auth::challenge::METADATA_PATH;
+use crate::auth::lapse::Grant;
 use crate::dispatch;
 use crate::runtime::Phase;
 use crate::runtime::admission::Refusal;
+use crate::runtime::budget::Charge;
 use crate::runtime::caller::Caller;
 use crate::runtime::outbox::{Opening, Outbox, Span};
+use crate::runtime::reading::LARGE;
 use crate::runtime::reply::Exchange;
 use crate::runtime::session::{Session, Transport};
 
@@ -53,25 +58,32 @@ impl Drop for Posted {
 }
 
 impl Endpoint {
-    pub(super) async fn serve<B: Body + Unpin>(&self, request: Request<B>) -> Response<HttpBody> {
-        let mut origin = None;
+    pub(super) async fn serve<B: Body + Unpin>(
+        self: &Arc<Self>,
+        request: Request<B>,
+    ) -> Response<HttpBody> {
+        let (mut origin, mut grant) = (None, None);
         // The request is gone before the wait, so that its connection's buffer can be reused.
-        let mut response = match self.take(request, &mut origin).await {
-            Ok(Taken::Posted(posted)) => self.answer(posted).await,
+        let mut response = match self.take(request, &mut origin, &mut grant).await {
+            Ok(Taken::Posted(posted)) => self.answer(posted, &mut grant).await,
             Ok(Taken::Answered(response)) => *response,
             Err(rejection) => rejection.into_response(),
         };
+        if let Some((grant, stream)) = grant.zip(response.body_mut().stream()) {
+            stream.end_at(grant.lapse(self.runtime.clone()));
+        }
         if let Some(origin) = origin {
             access::let_origin_read(&mut response, origin);
         }
         response
     }
 
-    /// Sets `origin` once that is known to be allowed.
+    /// Sets `origin` and `grant` once each is known to be good.
     async fn take<B: Body + Unpin>(
-        &self,
+        self: &Arc<Self>,
         request: Request<B>,
         origin: &mut Option<HeaderValue>,
+        grant: &mut Option<Grant>,
     ) -> Result<Taken, Rejection> {
         let ((head, body), runtime) = (request.into_parts(), &self.runtime);
         self.guard
@@ -86,7 +98,9 @@ impl Endpoint {
             return Ok(Taken::Answered(access::metadata(runtime).into()));
         }
         let caller = match &runtime.auth {
-            Some(auth) => access::authenticate(runtime, auth, &head).await?,
+            Some(auth) => Caller::Known(
+                grant.insert(access::authenticate(runtime, auth, &head).await?).claims.clone(),
+            ),
             None => Caller::Anonymous,
         };
         if !runtime.has_reached(Phase::Ready) {
@@ -99,7 +113,14 @@ impl Endpoint {
         }
         let body = read_body(runtime, body).await?;
         let session = self.session_of(&headers.mcp, &caller).await;
-        self.post(&headers, &body, caller, session).map(Taken::Posted)
+        if body.0.len() < LARGE {
+            return self.post(&headers, body, caller, session).map(Taken::Posted);
+        }
+        // Not `unhurried`: this may run in a task of the program's own, which cannot change threads.
+        let endpoint = self.clone();
+        let post = move || endpoint.post(&Headers::of(&head), body, caller, session);
+        let posted = tokio::task::spawn_blocking(post).await;
+        posted.map_err(|_| self.unavailable(Refusal::ShuttingDown))?.map(Taken::Posted)
     }
 
     fn screen(&self, head: &Parts, headers: &Headers<'_>) -> Result<(), Rejection> {
@@ -121,7 +142,7 @@ impl Endpoint {
     fn post(
         &self,
         headers: &Headers<'_>,
-        body: &[u8],
+        (body, charge): (Bytes, Charge),
         caller: Caller,
         session: Named,
     ) -> Result<Posted, Rejection> {
@@ -136,7 +157,10 @@ impl Endpoint {
         };
         let era_in_header =
             || Era::of_header(headers.protocol_version.as_deref()).map_err(Rejection::bad);
-        match Incoming::parse(body).map_err(Rejection::bad)? {
+        let incoming = Incoming::parse(&body).map_err(Rejection::bad)?;
+        // From here on, its call is charged for it.
+        drop(charge);
+        match incoming {
             Incoming::Single(Message::Request(id, request)) => {
                 let era = Era::of(&request, Some(headers)).map_err(Rejection::bad);
                 let era = era.and_then(|era| {
@@ -150,7 +174,7 @@ impl Endpoint {
             Incoming::Single(message) => {
                 let is_modern = matches!(&message, Message::Notification(it) if it.params.meta.protocol_version.is_some());
                 if !is_modern && era_in_header()? == Era::Legacy {
-                    let text = String::from_utf8_lossy(body);
+                    let text = String::from_utf8_lossy(&body);
                     let text = text.trim_start_matches('\u{feff}');
                     dispatch::one_way_anywhere(runtime, &*session.required()?, &message, text);
                 }
@@ -192,9 +216,18 @@ impl Endpoint {
         Ok(era)
     }
 
-    async fn answer(&self, mut posted: Posted) -> Response<HttpBody> {
+    async fn answer(&self, mut posted: Posted, grant: &mut Option<Grant>) -> Response<HttpBody> {
         let Some(outbox) = &posted.outbox else { return response::empty(StatusCode::ACCEPTED) };
-        let opening = poll_fn(|cx| outbox.poll_opening(cx)).await;
+        // Any other reply that takes long becomes a stream, which then watches the token.
+        let watch = |grant: Grant| grant.lapse(self.runtime.clone()).boxed();
+        let mut lapse = grant.take_if(|_| !posted.accepted.events).map(watch);
+        let opening = poll_fn(|cx| {
+            if lapse.take_if(|lapse| lapse.poll_unpin(cx).is_ready()).is_some() {
+                outbox.lapse();
+            }
+            outbox.poll_opening(cx)
+        })
+        .await;
         // From here on the outbox is finished, or a stream looks after it.
         let Some(outbox) = posted.outbox.take() else {
             return response::empty(StatusCode::ACCEPTED);

@@ -6,8 +6,9 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::StreamExt;
+use futures_util::future::BoxFuture;
 use futures_util::stream::{self, BoxStream};
+use futures_util::{FutureExt, StreamExt};
 use parking_lot::Mutex;
 use tokio::time::{Instant, Sleep};
 
@@ -25,6 +26,8 @@ pub(crate) struct EventStream {
     opening: Vec<u8>,
     source: Source,
     keep_alive: Option<Pin<Box<Sleep>>>,
+    /// Returns when the token that opened it is no longer good.
+    lapse: Option<Mutex<BoxFuture<'static, ()>>>,
 }
 
 enum Source {
@@ -41,29 +44,50 @@ impl EventStream {
     pub(super) fn once(message: &[u8]) -> Self {
         let mut opening = Vec::new();
         write_event(&mut opening, None, message);
-        Self { opening, source: Source::Nothing, keep_alive: None }
+        Self::new(opening, Source::Nothing)
     }
 
     pub(super) fn plain(outbox: Arc<Outbox>) -> Self {
         let opening = if outbox.backlog() == 0 { COMMENT.into() } else { Vec::new() };
-        Self { opening, source: Source::Plain(outbox), keep_alive: None }
+        Self::new(opening, Source::Plain(outbox))
     }
 
     pub(super) fn resumable(opening: Vec<u8>, reader: Reader) -> Self {
         let opening = if opening.is_empty() { COMMENT.into() } else { opening };
-        Self { opening, source: Source::Resumable(reader), keep_alive: None }
+        Self::new(opening, Source::Resumable(reader))
     }
 
     pub(super) fn remote(opening: String, tunnel: Tunnel) -> Self {
         let next =
             |mut tunnel: Tunnel| async { tunnel.next(|| {}).await.map(|events| (events, tunnel)) };
         let source = Source::Remote(Mutex::new(stream::unfold(tunnel, next).boxed()));
-        Self { opening: opening.into(), source, keep_alive: None }
+        Self::new(opening.into(), source)
+    }
+
+    fn new(opening: Vec<u8>, source: Source) -> Self {
+        Self { opening, source, keep_alive: None, lapse: None }
+    }
+
+    pub(super) fn end_at(&mut self, lapse: impl Future<Output = ()> + Send + 'static) {
+        self.lapse = Some(Mutex::new(lapse.boxed()));
+    }
+
+    /// A stream that can be resumed just ends. On any other, what only watches ends in good order,
+    /// and a call is still answered, since its result would otherwise be lost.
+    fn close_for_lapse(&mut self) {
+        match &self.source {
+            Source::Plain(outbox) => outbox.lapse(),
+            Source::Resumable(reader) if !reader.can_come_back() => reader.outbox().lapse(),
+            _ => self.source = Source::Nothing,
+        }
     }
 
     pub(crate) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Bytes>> {
         if !self.opening.is_empty() {
             return Poll::Ready(Some(budget::charged(std::mem::take(&mut self.opening))));
+        }
+        if self.lapse.take_if(|lapse| lapse.get_mut().poll_unpin(cx).is_ready()).is_some() {
+            self.close_for_lapse();
         }
         let next = match &self.source {
             Source::Nothing => Poll::Ready(None),

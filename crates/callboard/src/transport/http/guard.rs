@@ -19,8 +19,7 @@ pub(crate) struct Guard {
 impl Guard {
     pub(crate) fn new(settings: &Settings, bound_to: SocketAddr) -> Self {
         let (mut hosts, origins) = (settings.allowed_host.clone(), settings.allowed_origin.clone());
-        let public = settings.public_url.as_ref().and_then(|url| url.parse::<http::Uri>().ok());
-        hosts.extend(public.as_ref().and_then(|url| url.host()).map(Into::into));
+        hosts.extend(public_host(settings));
         let mut usual = vec![bound_to.to_string(), format!("localhost:{}", bound_to.port())];
         usual.extend(hosts.iter().cloned());
         let guard = Self { bound_to: bound_to.ip(), hosts, origins, usual: Vec::new() };
@@ -82,6 +81,25 @@ impl Guard {
                     || Site::parse(rule).zip(site.as_ref()).is_some_and(covers)
             })
     }
+}
+
+fn public_host(settings: &Settings) -> Option<String> {
+    Some(settings.public_url.as_ref()?.parse::<http::Uri>().ok()?.host()?.into())
+}
+
+/// A setting that names a host which is not this machine.
+pub(crate) fn sign_of_a_proxy(settings: &Settings) -> Option<String> {
+    // RFC 6761 keeps all of `.localhost` on loopback.
+    let is_local = |site: Site<'_>| {
+        site.is_loopback() || site.name.to_ascii_lowercase().ends_with(".localhost")
+    };
+    let public = public_host(settings).map(|host| ("--public-url's host", host));
+    let allowed = settings.allowed_host.iter().map(|host| ("--allowed-host", host.clone()));
+    let found = public
+        .into_iter()
+        .chain(allowed)
+        .find(|(_, host)| !Site::parse(host).is_some_and(is_local));
+    found.map(|(flag, host)| format!("{flag} {host}"))
 }
 
 /// A host or an origin, or a rule that allows some.

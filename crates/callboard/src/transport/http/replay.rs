@@ -1,6 +1,6 @@
 //! Resuming a legacy session's streams with `Last-Event-ID`, from bounded buffers.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::fmt::Write;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -17,21 +17,49 @@ use crate::runtime::budget::{self, Charge};
 use crate::runtime::outbox::{Outbox, Taken, messages};
 use crate::runtime::session::{Session, Standing};
 use crate::runtime::session_actor::Busy;
-use crate::runtime::{Runtime, random};
+use crate::runtime::{Runtime, next_id, random};
 
 /// About what can be in flight, and so lost, when a connection breaks.
 const KEPT_FOR_ONE_STREAM: usize = 256 << 10;
 /// For streams that were written out whole, which their clients have almost surely read.
 const KEPT_FOR_DELIVERED: usize = 16 << 20;
-/// How long a client has to come back for a stream that has ended.
+/// How long a client has to come back for a stream that has ended, or for events that were sent.
 const KEEP_FOR: Duration = Duration::from_secs(120);
+/// What a stream takes besides its events.
+const OVERHEAD: usize = 512;
 const RECONNECT_AFTER_MS: u32 = 1000;
 
 #[derive(Default)]
 pub(crate) struct Replays {
     by_id: Registry<u64, Arc<Replay>>,
-    /// The ids and sizes of delivered streams, oldest first, and their total size.
-    delivered: Mutex<(VecDeque<(u64, usize)>, usize)>,
+    deserted: Mutex<Deserted>,
+}
+
+/// The streams that have no reader, in the order in which they give way.
+#[derive(Default)]
+struct Deserted {
+    /// Each one's id, and its size if it was delivered.
+    in_order: BTreeMap<Rank, (u64, usize)>,
+    delivered_bytes: usize,
+}
+
+/// With a number that grows, so that the oldest goes first.
+type Rank = (Worth, u64);
+
+/// What forgetting a stream could cost its client, least first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Worth {
+    Delivered,
+    Notifications,
+    Response,
+}
+
+impl Deserted {
+    fn remove(&mut self, rank: Rank) -> Option<u64> {
+        let (id, bytes) = self.in_order.remove(&rank)?;
+        self.delivered_bytes -= bytes;
+        Some(id)
+    }
 }
 
 struct Replay {
@@ -53,9 +81,10 @@ struct State {
     last_event: u64,
     /// Counts readers. Only the latest is served.
     reader: u64,
-    /// Since when it has been finished, with no reader.
+    /// Since when it has had no reader. A request's stream counts from its response.
     unwanted_since: Option<Instant>,
-    has_reader: bool,
+    /// Set while it has no reader.
+    rank: Option<Rank>,
     is_delivered: bool,
     charge: Charge,
 }
@@ -130,7 +159,8 @@ impl Replays {
     fn reader(self: &Arc<Self>, runtime: &Arc<Runtime>, replay: Arc<Replay>) -> Reader {
         let mut state = replay.state.lock();
         state.reader += 1;
-        (state.has_reader, state.unwanted_since) = (true, None);
+        state.rank.take().map(|rank| self.deserted.lock().remove(rank));
+        (state.unwanted_since, state.charge) = Default::default();
         let turn = state.reader;
         replay.session.set_has_reader(&replay.outbox, true);
         drop(state);
@@ -138,34 +168,54 @@ impl Replays {
         Reader { _busy: Busy::new(&replay.session, runtime), replays: self.clone(), replay, turn }
     }
 
-    /// Forgets the streams that no one came back for, and all that it can when memory is short.
-    pub(crate) fn expire(&self, runtime: &Runtime) {
-        let is_pressed = budget::held() > runtime.settings.max_buffered / 2;
-        self.by_id.retain(|_, replay| {
-            let mut state = replay.state.lock();
-            if state.has_reader || !replay.outbox.is_closed() {
-                return true;
+    /// Forgets what no one came back for. A GET stream stays, to gather notifications.
+    pub(crate) fn expire(&self) {
+        let mut expired = Vec::new();
+        for replay in self.by_id.iter() {
+            let (mut state, is_over) = (replay.state.lock(), replay.outbox.is_closed());
+            let Some(rank) = state.rank.filter(|_| is_over || replay.is_standalone) else {
+                continue;
+            };
+            let is_old =
+                state.unwanted_since.get_or_insert_with(Instant::now).elapsed() >= KEEP_FOR;
+            if is_over && (is_old || replay.session.standing() == Standing::Ended) {
+                expired.push(rank);
+            } else if is_old {
+                (state.sent, state.sent_bytes, state.charge) = Default::default();
             }
-            let waited = state.unwanted_since.get_or_insert_with(Instant::now).elapsed();
-            !is_pressed && waited < KEEP_FOR && replay.session.standing() != Standing::Ended
-        });
+        }
+        expired.into_iter().for_each(|rank| self.forget(rank));
+    }
+
+    /// Forgets streams that have no reader, until the process holds no more than `bytes`.
+    pub(crate) fn give_way(&self, bytes: usize) {
+        while budget::held() > bytes
+            && let Some(rank) = self.first_to_go(|_| true)
+        {
+            self.forget(rank);
+        }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.by_id.len()
     }
 
     pub(crate) fn clear(&self) {
         self.by_id.clear();
     }
 
-    fn note_delivered(&self, id: u64, bytes: usize) {
-        /// What a stream takes besides its events.
-        const OVERHEAD: usize = 512;
-        let (order, total) = &mut *self.delivered.lock();
-        order.push_back((id, bytes + OVERHEAD));
-        *total += bytes + OVERHEAD;
-        while *total > KEPT_FOR_DELIVERED
-            && let Some((oldest, size)) = order.pop_front()
-        {
-            *total -= size;
-            self.by_id.remove(&oldest);
+    fn first_to_go(&self, is_needed: impl FnOnce(&Deserted) -> bool) -> Option<Rank> {
+        let deserted = self.deserted.lock();
+        deserted.in_order.keys().next().copied().filter(|_| is_needed(&deserted))
+    }
+
+    fn forget(&self, rank: Rank) {
+        let Some(id) = self.deserted.lock().remove(rank) else { return };
+        // Unless its client has just come back.
+        let is_deserted = |_: &u64, replay: &Arc<Replay>| replay.state.lock().rank == Some(rank);
+        if let Some((_, replay)) = self.by_id.remove_if(&id, is_deserted) {
+            replay.outbox.abandon();
+            replay.session.remove_stream(&replay.outbox);
         }
     }
 }
@@ -219,6 +269,16 @@ pub(super) struct Reader {
 }
 
 impl Reader {
+    /// Before 2025-11-25, a client takes a request's stream that ends early for a failure.
+    pub(super) fn can_come_back(&self) -> bool {
+        let revision = self.replay.session.revision();
+        self.replay.is_standalone || revision.is_some_and(|revision| revision.has_stream_polling())
+    }
+
+    pub(super) fn outbox(&self) -> &Outbox {
+        &self.replay.outbox
+    }
+
     pub(super) fn poll_events(&self, cx: &Context<'_>) -> Poll<Option<Bytes>> {
         let mut state = self.replay.state.lock();
         if state.reader != self.turn {
@@ -241,15 +301,26 @@ impl Drop for Reader {
         if state.reader != self.turn {
             return;
         }
-        state.has_reader = false;
-        self.replay.session.set_has_reader(&self.replay.outbox, false);
-        if state.is_delivered {
-            let bytes = state.sent_bytes;
-            drop(state);
-            self.replays.note_delivered(self.replay.id, bytes);
-        } else {
-            // However small, it counts, so that deserted streams cannot pile up unseen.
-            state.charge.resize(budget::PAGE);
+        let Self { replay, replays, .. } = &*self;
+        replay.session.set_has_reader(&replay.outbox, false);
+        // Longer runs count for themselves.
+        let short: usize =
+            state.sent.iter().map(|(_, run)| run.len()).filter(|&it| it < budget::PAGE).sum();
+        let (worth, charged, delivered) = match (state.is_delivered, replay.is_standalone) {
+            (true, _) => (Worth::Delivered, 0, state.sent_bytes + OVERHEAD),
+            // A session has few of these.
+            (_, true) => (Worth::Notifications, short, 0),
+            // However small, it counts, so that they cannot pile up unseen.
+            _ => (Worth::Response, short + budget::PAGE, 0),
+        };
+        state.charge.resize(charged);
+        let (rank, mut deserted) =
+            (*state.rank.insert((worth, next_id())), replays.deserted.lock());
+        deserted.in_order.insert(rank, (replay.id, delivered));
+        deserted.delivered_bytes += delivered;
+        drop((deserted, state));
+        while let Some(rank) = replays.first_to_go(|it| it.delivered_bytes > KEPT_FOR_DELIVERED) {
+            replays.forget(rank);
         }
     }
 }

@@ -130,7 +130,7 @@ fn is_compressed(coding: &[u8]) -> bool {
 pub(super) async fn read_body<B: Body + Unpin>(
     runtime: &Runtime,
     mut body: B,
-) -> Result<Bytes, Rejection> {
+) -> Result<(Bytes, Charge), Rejection> {
     let limit = runtime.settings.max_message;
     let over_limit = || Rejection::of(StatusCode::PAYLOAD_TOO_LARGE, too_large(limit));
     let stated = body.size_hint().lower();
@@ -147,14 +147,14 @@ pub(super) async fn read_body<B: Body + Unpin>(
             return Err(over_limit());
         }
         if whole.is_empty() && body.is_end_stream() {
-            return Ok(data.copy_to_bytes(data.remaining()));
+            return Ok((data.copy_to_bytes(data.remaining()), charge));
         }
         whole.put(data);
         charge.resize(whole.len());
-        if whole.len() >= budget::PAGE && budget::held() > runtime.settings.max_buffered {
+        if whole.len() >= budget::PAGE && !runtime.holds_at_most(runtime.settings.max_buffered) {
             let error = runtime.refuse(Refusal::Memory);
             return Err(Rejection::unavailable(error));
         }
     }
-    Ok(whole.into())
+    Ok((whole.into(), charge))
 }

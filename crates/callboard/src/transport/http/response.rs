@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use callboard_protocol::incoming::Malformed;
+use callboard_protocol::incoming::{Malformed, Message};
 use callboard_protocol::{RequestId, RpcError, outgoing};
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, Response, StatusCode};
@@ -20,6 +20,12 @@ pub struct HttpBody(Kind);
 enum Kind {
     Whole(Bytes),
     Events(Box<EventStream>),
+}
+
+impl HttpBody {
+    pub(super) fn stream(&mut self) -> Option<&mut EventStream> {
+        if let Kind::Events(stream) = &mut self.0 { Some(stream) } else { None }
+    }
 }
 
 impl Body for HttpBody {
@@ -73,11 +79,24 @@ pub(crate) fn text(status: StatusCode, body: impl Into<Bytes>) -> Response<HttpB
 
 pub(crate) fn json(status: StatusCode, message: Vec<u8>) -> Response<HttpBody> {
     let kind = const { HeaderValue::from_static("application/json") };
+    let may_retry =
+        matches!(status, StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS);
+    let wait = may_retry.then(|| seconds_to_wait(&message).unwrap_or(1));
     let mut response = typed(status, kind, budget::charged(message));
-    if matches!(status, StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS) {
-        response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
+    if let Some(seconds) = wait {
+        response.headers_mut().insert(RETRY_AFTER, seconds.into());
     }
     response
+}
+
+/// What a refusal's own `retryAfterMs` says.
+fn seconds_to_wait(refusal: &[u8]) -> Option<u64> {
+    let Message::Response(_, Err(error)) = Message::parse(str::from_utf8(refusal).ok()?).ok()?
+    else {
+        return None;
+    };
+    let milliseconds: u64 = error.member("data")?.member("retryAfterMs")?.get().parse().ok()?;
+    Some(milliseconds.div_ceil(1000).max(1))
 }
 
 pub(super) fn events(stream: EventStream) -> Response<HttpBody> {

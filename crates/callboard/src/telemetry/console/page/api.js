@@ -34,7 +34,7 @@
 
 /**
  * @typedef {object} State
- * @property {{name: string, version: string, isReady: boolean, seconds: number}} server
+ * @property {{name: string, version: string, isReady: boolean, stall: string | null, seconds: number}} server
  * @property {number} running
  * @property {number} matching
  * @property {Call[]} calls

@@ -41,7 +41,7 @@ function setLink(link, notice = "") {
 
 /** @param {State} state @param {string} filter */
 function show(state, filter) {
-  const { name, version, seconds, isReady } = state.server;
+  const { name, version, seconds, isReady, stall } = state.server;
   // A server that has restarted gives the same ids to other calls.
   if (document.body.dataset.link === "lost" || seconds < (shown?.uptime ?? 0)) callRows.clear();
   if (filter !== shown?.filter) [callRows, failureRows].forEach((rows) => rows.release());
@@ -57,7 +57,7 @@ function show(state, filter) {
   showCalls(state, filter !== "");
   showFailures(state.failures, filter);
   showTree(state.tree, history.latest);
-  setLink(isReady ? "live" : "unready");
+  setLink(isReady && !stall ? "live" : "unready", stall ? `No call can run: ${stall}.` : "");
 }
 
 function lock() {

@@ -1,0 +1,56 @@
+//! Taking over the tasks of a deployment that has gone, where this process is its successor.
+//!
+//! A new release has another path or environment, and so is another deployment. So is a second
+//! configuration of the same program. The release is the one that serves at the task's address,
+//! or that the task's own client asks about it.
+
+use std::time::{Duration, Instant};
+
+use callboard_store::{StoreError, StoredTask, Stranded};
+
+use super::scheduler::Scheduler;
+use crate::runtime::Runtime;
+use crate::storage::NAMED;
+
+/// Outlasts the old process's drain, its lease and the longest wait before a retry.
+const ASKED_FOR: Duration = Duration::from_secs(120);
+
+impl Runtime {
+    /// Notes that a task's own client takes this process for its server.
+    pub(super) fn note_asked_about(&self, task: &StoredTask) {
+        if self.storage.is_foreign(task) && self.storage.may_adopt() {
+            self.tasks.asked_about.insert(task.id.clone(), Instant::now());
+        }
+    }
+}
+
+impl Scheduler<'_> {
+    pub(super) async fn adopt(&self) -> Result<(), StoreError> {
+        let (runtime, asked) = (self.runtime, &self.runtime.tasks.asked_about);
+        asked.retain(|_, at| at.elapsed() < ASKED_FOR);
+        let home = runtime.storage.home();
+        if !runtime.storage.may_adopt() || !runtime.is_ready() || asked.is_empty() && home.is_none()
+        {
+            return Ok(());
+        }
+        let is_ours = |task: &Stranded| {
+            let its_home = task.home.as_deref();
+            (home.is_some() && its_home == home
+                || its_home != Some(NAMED) && asked.contains_key(&task.id))
+                && runtime.catalog.tools.get(&task.tool).is_some_and(|tool| tool.task().is_some())
+        };
+        let stranded = self.store.stranded().await?;
+        let ids: Vec<_> = stranded.into_iter().filter(is_ours).map(|task| task.id).collect();
+        if !ids.is_empty() {
+            for task in self.store.adopt(&ids, home).await? {
+                tracing::info!(
+                    tool = task.tool,
+                    task = task.id,
+                    "took over an earlier release's task"
+                );
+                asked.remove(&task.id);
+            }
+        }
+        Ok(())
+    }
+}

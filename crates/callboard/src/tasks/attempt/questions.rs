@@ -1,0 +1,137 @@
+//! An attempt's questions. A resumable task's are stored, so that a later run gets their answers.
+
+use callboard_store::StoreError;
+use serde_json::Value;
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use super::Attempt;
+use crate::runtime::ending::Stop;
+use crate::runtime::reading::unhurried;
+use crate::tasks::Answers;
+use crate::tasks::answers::StoredQuestion;
+use crate::{HandlerError, RawQuestion};
+
+fn answer_in(question: &StoredQuestion) -> Option<Value> {
+    let json = question.answer.as_ref()?.get();
+    unhurried(json.len(), || serde_json::from_str(json)).ok()
+}
+
+impl Attempt {
+    pub(crate) fn is_asking(&self) -> bool {
+        !self.live.lock().awaited.is_empty()
+    }
+
+    /// Passes over keys that are not awaited.
+    pub(crate) async fn answer(&self, answers: Answers) {
+        let mut awaited = Vec::new();
+        {
+            let mut live = self.live.lock();
+            for (key, answer) in answers {
+                live.status.questions.remove(&key);
+                awaited.extend(live.awaited.remove(&key).map(|waiting| (waiting, answer)));
+            }
+            live.last_heard = if awaited.is_empty() { live.last_heard } else { Instant::now() };
+        }
+        if !awaited.is_empty() {
+            awaited.into_iter().for_each(|(waiting, answer)| _ = waiting.send(answer));
+            self.save().await;
+        }
+    }
+
+    /// Looks for answers that another process has stored, if the task has been written to since
+    /// the last look.
+    pub(in crate::tasks) async fn catch_up(&self, version: u64) -> Result<(), StoreError> {
+        if self.policy().is_resumable && self.is_asking() && self.live.lock().looked_at != version {
+            let stored = self.runtime.questions_of(&self.lease.task).await?;
+            let answers =
+                stored.into_iter().filter_map(|(key, it)| Some((key, Ok(answer_in(&it)?))));
+            self.answer(answers.collect()).await;
+            self.live.lock().looked_at = version;
+        }
+        Ok(())
+    }
+
+    /// With `is_prologue`, every run asks this again, so its answer outlasts checkpoints.
+    pub(super) async fn ask(
+        &self,
+        question: RawQuestion,
+        is_prologue: bool,
+    ) -> Result<Value, HandlerError> {
+        let (key, answer) = self.enter_question(&question).await?;
+        let _open = OpenQuestion { attempt: self, key: &key, is_prologue };
+        if let Some(answer) = answer {
+            return Ok(answer);
+        }
+        let (sender, answer) = oneshot::channel();
+        {
+            let mut live = self.live.lock();
+            live.awaited.insert(key.clone(), sender);
+            live.status.questions.insert(key.clone(), question);
+            self.pass_trial(&mut live);
+            self.save_by(&mut live, Instant::now());
+        }
+        answer.await.map_err(|_| Stop::Cancelled)?.map_err(HandlerError::new)
+    }
+
+    /// Gives the question's key and any answer: an earlier run's, if that asked the same.
+    async fn enter_question(
+        &self,
+        question: &RawQuestion,
+    ) -> Result<(String, Option<Value>), Stop> {
+        let order = {
+            let mut live = self.live.lock();
+            live.asked += 1;
+            (self.lease.fence, live.asked)
+        };
+        let key = format!("question_{}_{}", order.0, order.1);
+        if !self.policy().is_resumable {
+            return Ok((key, None));
+        }
+
+        let asked = question.digest();
+        let stored =
+            self.patiently("a question", || self.runtime.questions_of(&self.lease.task)).await;
+        let earlier = {
+            let taken = &mut self.live.lock().inherited;
+            let is_it = |(key, it): &(String, StoredQuestion)| {
+                it.asked == asked && it.order.0 < order.0 && !taken.contains(key)
+            };
+            let earlier = stored.into_iter().filter(is_it).min_by_key(|(_, it)| it.order);
+            earlier.inspect(|(key, _)| _ = taken.insert(key.clone()))
+        };
+        if let Some((key, earlier)) = earlier {
+            return Ok((key, answer_in(&earlier)));
+        }
+
+        let body = StoredQuestion { asked, order, answer: None }.to_json();
+        let add = async || {
+            self.runtime.storage.store()?.add_question(&self.lease, &key, body.clone()).await
+        };
+        match self.patiently("a question", add).await {
+            true => Ok((key, None)),
+            false => Err(self.let_go().await),
+        }
+    }
+}
+
+/// Withdraws a question when the wait for it ends, answered or not.
+struct OpenQuestion<'a> {
+    attempt: &'a Attempt,
+    key: &'a str,
+    is_prologue: bool,
+}
+
+impl Drop for OpenQuestion<'_> {
+    fn drop(&mut self) {
+        let Self { attempt, key, is_prologue } = *self;
+        let mut live = attempt.live.lock();
+        live.awaited.remove(key);
+        live.last_heard = Instant::now();
+        live.spent.extend((attempt.policy().is_resumable && !is_prologue).then(|| key.into()));
+        if live.status.questions.remove(key).is_some() {
+            attempt.save_by(&mut live, Instant::now());
+        }
+        attempt.changed.notify_one();
+    }
+}

@@ -1,0 +1,120 @@
+//! A new release takes over its predecessor's tasks, and a task that kills its server is told apart.
+
+use std::net::TcpListener;
+use std::process::Command;
+
+use callboard::RpcError;
+use callboard::prelude::*;
+
+use super::site::{Site, brief, endless, silent};
+use crate::support::messages::assert_error;
+use crate::support::process::{ANY_PORT, Process, workbench};
+use crate::support::wait_until;
+
+fn release(build: &str, flags: &[&str]) -> Command {
+    let mut command = workbench(flags);
+    command.env("BUILD_ID", build);
+    command
+}
+
+/// Long enough for a process to have taken a stranded task, were it going to.
+fn let_it_look(site: &Site) {
+    let is_long_due = "SELECT min(due) + 3000 < unixepoch('subsec') * 1000 FROM callboard_tasks";
+    let database = site.database();
+    wait_until("several looks", || database.query_row(is_long_due, [], |row| row.get(0)).unwrap());
+}
+
+#[test]
+fn the_process_that_a_tasks_client_asks_takes_over_that_task_and_no_other() {
+    let site = Site::new();
+    let mut old = site.serve(release("1", &[]));
+    let [asked, unasked] = [(); 2].map(|()| old.start("job", endless()));
+    let step = old.step_reached(&asked);
+    old.process.kill();
+
+    let new = site.serve(release("2", &[]));
+    // Once is enough, even before the old lease has run out.
+    new.get(&asked);
+    let start = site.wait_for_start(&asked, 2);
+    assert!(new.ran(&start) && start["run"]["resumed_from"].as_u64() >= Some(step));
+    let_it_look(&site);
+    assert_eq!(site.starts(&unasked).len(), 1);
+    assert!(new.process.log().contains("waits for its own deployment"));
+}
+
+#[test]
+fn a_release_at_the_same_address_takes_over_unasked() {
+    let site = Site::new();
+    // Loopback has room for an address that no other test's port can clash with.
+    let host = if cfg!(target_os = "linux") { "127.0.13.7:0" } else { ANY_PORT };
+    let address = TcpListener::bind(host).unwrap().local_addr().unwrap().to_string();
+    let at_home = |build| {
+        let process =
+            Process::spawn(site.adopt(release(build, &["--http", &address, "--admin", "off"])));
+        let client =
+            super::client::TaskClient::connect(process.http_address(), callboard::Revision::MODERN);
+        (process, client)
+    };
+    let (mut old, client) = at_home("1");
+    let id = client.start("job", endless());
+    site.wait_for_start(&id, 1);
+    old.signal(rustix::process::Signal::TERM);
+    old.wait_for_exit();
+
+    let _elsewhere = site.serve(release("other data", &[]));
+    let_it_look(&site);
+    assert_eq!(site.starts(&id).len(), 1);
+    let (new, _) = at_home("2");
+    assert_eq!(site.wait_for_start(&id, 2)["process"], new.id().as_raw_pid());
+}
+
+#[test]
+fn asking_takes_no_task_from_a_deployment_that_is_alive_or_named() {
+    for (flags, is_stopped) in [
+        (&["--max-tasks", "1"][..], false),
+        (&["--max-tasks", "1", "--deployment", "blue", "--drain-timeout", "0s"], true),
+    ] {
+        let site = Site::new();
+        let maker = site.serve(release("1", flags));
+        maker.start("job_once", silent());
+        let id = maker.start("job", brief());
+        let _alive = if is_stopped {
+            maker.shut_down();
+            None
+        } else {
+            Some(maker)
+        };
+        let stranger = site.serve(release("2", &[]));
+        stranger.get(&id);
+        let_it_look(&site);
+        assert_eq!((site.starts(&id).len(), &stranger.get(&id)["status"]), (0, &json!("working")));
+    }
+}
+
+#[test]
+fn the_tasks_beside_a_poison_task_finish_and_it_alone_fails() {
+    let site = Site::new();
+    // Queued behind another, so that the first server lives to acknowledge them.
+    let first = site.serve(workbench(&["--max-tasks", "1", "--drain-timeout", "0s"]));
+    first.start("job_once", silent());
+    let job =
+        |step_ms: u64| first.start("job", json!({ "steps": 8000 / step_ms, "step_ms": step_ms }));
+    let mut innocent = vec![job(100), job(100), job(4000)];
+    let poison = first.start("job_poison", json!({}));
+    innocent.extend([job(100), job(100)]);
+    first.shut_down();
+
+    for _ in 0..3 {
+        let mut doomed =
+            Process::spawn(site.adopt(workbench(&["--http", ANY_PORT, "--admin", "off"])));
+        assert!(!doomed.wait_for_exit().success());
+    }
+    let last = site.workbench();
+    assert_error(&last.outcome(&poison), RpcError::INTERRUPTED, &["3 attempts"]);
+    assert!(last.process.wait_for_log("a task failed").contains(&poison));
+    for id in innocent {
+        let done = last.until_status(&id, "completed");
+        assert_eq!(done["result"]["structuredContent"]["attempt"], 3);
+    }
+    assert_eq!(site.starts(&poison).len(), 3);
+}
