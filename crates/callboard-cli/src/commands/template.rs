@@ -8,7 +8,17 @@ use serde_json::Value;
 
 use crate::config::{CommandConfig, Mistake, Parameter};
 
-const SHELLS: [&str; 7] = ["sh", "bash", "dash", "zsh", "ksh", "ash", "fish"];
+/// Programs that take code as an argument, and the letters of the options that it follows.
+const INTERPRETERS: [(&[&str], &str); 5] = [
+    (&["sh", "bash", "dash", "zsh", "ksh", "ash", "fish", "python", "pypy"], "c"),
+    (&["node", "nodejs", "bun"], "ep"),
+    (&["perl"], "eE"),
+    (&["ruby", "lua", "luajit", "Rscript", "osascript"], "e"),
+    (&["php"], "r"),
+];
+
+/// Programs that run the command in their arguments.
+const WRAPPERS: [&str; 8] = ["env", "sudo", "doas", "nice", "nohup", "timeout", "xargs", "uv"];
 
 enum Piece {
     Literal(String),
@@ -110,6 +120,47 @@ impl Word {
     }
 }
 
+/// Refuses a value in the code that an interpreter is given, also behind `env`, `sudo` and the like.
+fn check_code(
+    config: &CommandConfig,
+    parse: impl Fn(&str) -> Result<Word, Mistake>,
+) -> Result<(), Mistake> {
+    let letters_for = |word: &str| {
+        let stem = Path::new(word).file_stem()?.to_str()?;
+        let name = stem.trim_end_matches(|it: char| it.is_ascii_digit() || it == '.');
+        INTERPRETERS.iter().find(|(names, _)| names.contains(&name)).map(|(_, letters)| *letters)
+    };
+    let words: Vec<_> = config.command.iter().flat_map(|group| &group.0).collect();
+    let is_wrapped = WRAPPERS.iter().any(|wrapper| Path::new(words[0]).ends_with(wrapper));
+    let (mut letters, mut awaits_code) = (None, false);
+    for text in words {
+        let Some(code_letters) = letters else {
+            letters = letters_for(text);
+            if letters.is_none() && !is_wrapped {
+                break;
+            }
+            continue;
+        };
+        let is_option = text.starts_with('-');
+        let option = text.split(['=', '{', ' ']).next().unwrap_or_default();
+        awaits_code |= match option.strip_prefix("--") {
+            Some(long) => ["eval", "print", "command"].contains(&long),
+            None => is_option && option.contains(|letter| code_letters.contains(letter)),
+        };
+        if awaits_code && parse(text)?.names().next().is_some() {
+            let advice = "a shell or an interpreter would run this value as code: give it after the \
+                script, and write \"$1\" or the like in the script";
+            return Err(Mistake::at(&["command"], advice));
+        }
+        // What follows the code, or a script's file, is the script's own.
+        let is_a_file = Path::new(text).extension().is_some() && !text.contains('{');
+        if !is_option && (awaits_code || is_a_file) || text == "-m" && !awaits_code {
+            break;
+        }
+    }
+    Ok(())
+}
+
 fn enclosed<'a>(text: &'a str, open: &str, close: &str) -> Option<(&'a str, &'a str)> {
     let (name, after) = text.strip_prefix(open)?.split_once(close)?;
     let is_name = name.starts_with(|first: char| first.is_alphabetic() || first == '_')
@@ -127,24 +178,14 @@ impl Template {
             Some([program]) if parse(program)?.names().next().is_none() => program,
             _ => return Err(wrong("the first word must be a program, with no placeholder")),
         };
-        let stem = Path::new(program).file_stem().and_then(|stem| stem.to_str());
-        let mut awaits_script = stem.is_some_and(|stem| SHELLS.contains(&stem));
-        let (mut groups, mut has_script_option) = (Vec::new(), false);
+        check_code(config, parse)?;
+        let mut groups = Vec::new();
         for texts in &config.command[1..] {
             let group = texts.0.iter().map(|text| parse(text)).collect::<Result<Vec<_>, _>>()?;
             for (text, word) in texts.0.iter().zip(&group) {
                 if word.names_an_option() {
                     return Err(wrong(&format!("in {text:?}, a value would name an option")));
                 }
-                let is_option = text.starts_with('-');
-                if awaits_script && has_script_option && word.names().next().is_some() {
-                    return Err(wrong(
-                        "a shell would run this value as code: give it after the script, and \
-                         write \"$1\" in the script",
-                    ));
-                }
-                awaits_script &= is_option || !has_script_option;
-                has_script_option |= is_option && !text.starts_with("--") && text.contains('c');
             }
             let names = group.iter().flat_map(Word::names);
             if names.filter(|name| parameters[*name].list).count() > 1 {

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use callboard::JsonObject;
 use serde_json::{Value, json};
 
+use super::access::{self, NameFilter};
 use super::values::{Scalar, expand_variables};
 use super::{Config, Mistake, as_name, is_name_character, read};
 use crate::documents::{Document, JSON_AS_SAVED};
@@ -47,36 +49,54 @@ fn load_json(document: &Document, folder: &Path) -> Result<Config, String> {
     let root = root.ok_or_else(|| document.fault(None, "there is no `mcpServers` object"))?;
     let describe = |mistake: Mistake| document.fault(place_in_json(document, &mistake), mistake);
 
-    let mut servers = value[root].take();
-    if let Some(servers) = servers.as_object_mut() {
-        let warn = |keys: &[&str], text| terminal::warn(describe(Mistake::at(keys, text)));
-        servers.retain(|name, entry| {
-            if entry["disabled"] == true || entry["enabled"] == false {
-                return false;
-            }
-            if entry["command"].is_null() && entry["url"].is_string() {
-                warn(&[root, name, "url"], "left out, since only stdio servers can be hosted");
-                return false;
-            }
-            entry.as_object_mut().into_iter().for_each(|entry| {
-                entry.retain(|key, value| {
-                    // Some hosts have a list of tools under the same key.
-                    let is_known = SERVER_KEYS.split(' ').any(|known| known == key)
-                        && !(key == "tools" && value.is_array());
-                    if !is_known && !["type", "disabled", "enabled"].contains(&key.as_str()) {
-                        warn(&[root, name, key], "this key is ignored");
-                    }
-                    is_known && !value.is_null()
-                });
-            });
-            true
-        });
+    let wanted = access::of_servers(&value, root).map_err(describe)?;
+    let (mut servers, mut filters) = (JsonObject::new(), BTreeMap::new());
+    for (name, mut entry) in value[root].as_object_mut().map(std::mem::take).unwrap_or_default() {
+        let here = |mistake: Mistake| describe(mistake.under(&[root, &name]));
+        if !wanted.passes(&name) || !access::is_enabled(&entry).map_err(here)? {
+            continue;
+        }
+        if entry["command"].is_null() && entry["url"].is_string() {
+            terminal::warn(here(Mistake::at(
+                &["url"],
+                "left out, since only stdio servers can be hosted",
+            )));
+            continue;
+        }
+        let ignored = |key: &str| terminal::warn(here(Mistake::at(&[key], "this key is ignored")));
+        let filter =
+            entry.as_object_mut().map(|entry| sift(entry, ignored)).transpose().map_err(here)?;
+        filters.insert(name.clone(), filter.unwrap_or_default());
+        servers.insert(name, entry);
     }
-    let config = read(json!({ "servers": servers })).and_then(|config| settle(config, folder));
+    let config = read(json!({ "servers": servers })).and_then(|mut config: Config| {
+        let servers = config.servers.values_mut().zip(filters.into_values());
+        servers.for_each(|(server, filter)| server.tool_filter = filter);
+        settle(config, folder)
+    });
     config.map_err(|mut mistake| {
         mistake.keys.iter_mut().take(1).for_each(|first| *first = root.into());
         describe(mistake)
     })
+}
+
+/// Leaves only Callboard's keys in a host's entry, and gives what the others say of its tools.
+fn sift(entry: &mut JsonObject, note_ignored: impl Fn(&str)) -> Result<NameFilter, Mistake> {
+    let mut filter = NameFilter::default();
+    for (key, value) in std::mem::take(entry) {
+        let at = |why| Mistake::at(&[&key], why);
+        let is_read = ["type", "disabled", "enabled"].contains(&key.as_str());
+        if is_read || value.is_null() || filter.take(&key, &value).map_err(at)? {
+            continue;
+        }
+        if SERVER_KEYS.split(' ').any(|known| known == key) {
+            entry.insert(key, value);
+        } else {
+            access::check_harmless(&key, &value).map_err(at)?;
+            note_ignored(&key);
+        }
+    }
+    Ok(filter)
 }
 
 fn place_in_json(document: &Document, mistake: &Mistake) -> Option<usize> {

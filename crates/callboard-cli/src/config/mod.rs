@@ -1,5 +1,6 @@
 //! What `callboard serve` is to offer, as a file or a command line says it.
 
+mod access;
 mod file;
 pub(crate) mod values;
 
@@ -47,6 +48,9 @@ pub(crate) struct ServerConfig {
     pub(crate) scopes: Vec<String>,
     #[serde(default)]
     pub(crate) tools: BTreeMap<String, ToolConfig>,
+    /// From a host's file.
+    #[serde(skip)]
+    pub(crate) tool_filter: access::NameFilter,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, serde::Serialize, clap::ValueEnum)]

@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use callboard::{Context, Progress, RawQuestion, RpcError, ServerHandle};
+use callboard::{Context, LogLevel, Progress, RawQuestion, RpcError, ServerHandle};
 use parking_lot::Mutex;
 use rmcp::model::RequestId;
+use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
+use super::json::{read_aside, read_flat};
 use super::outbox::Outbox;
 use super::pool::Caller;
 
@@ -27,6 +30,24 @@ pub(super) struct Inbox {
     /// By call id, which is also the progress token, so the oldest comes first.
     calls: Mutex<BTreeMap<u64, Waiting>>,
     has_spoken: AtomicBool,
+}
+
+/// The members of notifications that are read, each still as its JSON.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+struct Notice<'a> {
+    level: Option<&'a RawValue>,
+    data: Option<&'a RawValue>,
+    uri: Option<&'a RawValue>,
+    progress_token: Option<&'a RawValue>,
+    progress: Option<&'a RawValue>,
+    total: Option<&'a RawValue>,
+    message: Option<&'a RawValue>,
+}
+
+/// `None` for a member that is absent or of another type.
+fn member<'a, T: Deserialize<'a>>(json: Option<&'a RawValue>) -> Option<T> {
+    read_flat(json?.get()).ok()
 }
 
 struct Waiting {
@@ -80,35 +101,39 @@ impl Inbox {
 
     pub(super) async fn receive(
         self: &Arc<Self>,
-        method: String,
+        method: &str,
         id: Option<RequestId>,
-        params: Value,
+        params: &str,
     ) {
         if id.is_some() {
             self.outbox.room_for_an_answer().await;
         }
-        match (method.as_str(), id) {
+        let notice = || read_flat::<Notice<'_>>(params).unwrap_or_default();
+        match (method, id) {
             ("ping", Some(id)) => self.outbox.answer(&id, Ok(json!({}))),
             ("elicitation/create" | "sampling/createMessage", Some(id)) => {
-                self.ask(id, RawQuestion::new(method, params));
+                self.ask(id, method.into(), params.into());
             }
-            (_, Some(id)) => self.outbox.answer(&id, Err(RpcError::method_not_found(&method))),
-            ("notifications/progress", _) => _ = self.report(&params),
+            (_, Some(id)) => self.outbox.answer(&id, Err(RpcError::method_not_found(method))),
+            ("notifications/progress", _) => _ = self.report(&notice()),
             ("notifications/message", _) => {
-                let level = serde_json::from_value(params["level"].clone());
+                let Notice { level, data, .. } = notice();
                 let context = addressee(&mut self.calls.lock()).map(|call| call.context.clone());
-                if let (Some(context), Ok(level)) = (context, level) {
-                    context.log(level, &params["data"]);
+                if let Some((context, level)) = context.zip(member::<LogLevel>(level)) {
+                    let data = read_aside::<Value>(data.map_or("null", RawValue::get));
+                    context.log(
+                        level,
+                        data.unwrap_or("[a log message that is too large to pass on]".into()),
+                    );
                 }
             }
             ("notifications/resources/updated", _) => {
                 // Another server's template may match the URI, and let anyone subscribe to it.
-                let is_guarded = |uri: &&str| {
+                let is_guarded = |uri: &String| {
                     let needed = self.handle.scopes_to_subscribe(uri);
                     self.scopes.iter().all(|scope| needed.contains(scope))
                 };
-                params["uri"]
-                    .as_str()
+                member(notice().uri)
                     .filter(is_guarded)
                     .inspect(|it| self.handle.resource_updated(it));
             }
@@ -117,22 +142,25 @@ impl Inbox {
         }
     }
 
-    fn report(&self, params: &Value) -> Option<()> {
-        let context = self.calls.lock().get(&params["progressToken"].as_u64()?)?.context.clone();
-        let progress = Progress::new(params["progress"].as_f64()?);
-        let progress = params["total"].as_f64().into_iter().fold(progress, Progress::of);
-        context.report(params["message"].as_str().into_iter().fold(progress, Progress::message));
+    fn report(&self, notice: &Notice<'_>) -> Option<()> {
+        let context = self.calls.lock().get(&member(notice.progress_token)?)?.context.clone();
+        let progress = Progress::new(member::<f64>(notice.progress)?);
+        let progress = member::<f64>(notice.total).into_iter().fold(progress, Progress::of);
+        context
+            .report(member::<String>(notice.message).into_iter().fold(progress, Progress::message));
         Some(())
     }
 
-    fn ask(self: &Arc<Self>, id: RequestId, question: RawQuestion) {
+    fn ask(self: &Arc<Self>, id: RequestId, method: String, params: String) {
         let context = match self.open_question() {
             Ok(context) => context,
             Err(why) => return self.outbox.answer(&id, Err(RpcError::internal(why))),
         };
         let inbox = self.clone();
         tokio::spawn(async move {
-            let answer = context.ask(question).await;
+            let ask =
+                async { context.ask(RawQuestion::new(method, context.parse_json(&params)?)).await };
+            let answer = ask.await;
             if let Some(call) = inbox.calls.lock().get_mut(&context.call_id()) {
                 call.open_questions = call.open_questions.saturating_sub(1);
             }

@@ -1,14 +1,20 @@
 //! Requests to one hosted process, in its own era.
 
+use std::collections::HashMap;
 use std::fmt::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
+use callboard::__private::unhurried;
 use callboard::{Capability, Context, HandlerError, JsonObject, RawQuestion, Revision, RpcError};
+use callboard_protocol::{Outline, tree_size};
+use parking_lot::Mutex;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::inbox::Inbox;
+use super::json::{read_aside, read_flat};
 use super::outbox::{Outbox, Outcome};
 
 /// The protocol's own members of `_meta`, which describe one hop and are not passed on.
@@ -17,6 +23,8 @@ pub(super) const RESERVED: &str = "io.modelcontextprotocol/";
 const BETWEEN_EMPTY_ROUNDS: Duration = Duration::from_millis(100);
 /// Ends a list whose cursors go in a circle.
 const MOST_PAGES: usize = 10_000;
+/// What one list may take in memory. Thousands of ordinary tools fit.
+const LARGEST_LIST: usize = 256 << 20;
 
 pub(super) struct Link {
     pub(super) outbox: Arc<Outbox>,
@@ -24,13 +32,16 @@ pub(super) struct Link {
     pub(super) is_modern: bool,
     pub(super) capabilities: Value,
     pub(super) instructions: Option<String>,
+    /// The id of the request that subscribed to each URI.
+    pub(super) watches: Mutex<HashMap<Arc<str>, u64>>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Round {
+struct Round<'a> {
     result_type: Option<String>,
-    input_requests: Option<JsonObject>,
+    #[serde(borrow)]
+    input_requests: Option<&'a RawValue>,
     request_state: Option<String>,
 }
 
@@ -44,13 +55,13 @@ impl Link {
         members: &str,
     ) -> Result<String, HandlerError> {
         let _attendance = self.inbox.attend(context);
-        let (meta, mut answers) = (self.meta(Some(context)), String::new());
+        let (meta, mut answers) = (self.meta(Some(context)).to_string(), String::new());
         loop {
             let params = format!(r#"{{{members}{answers},"_meta":{meta}}}"#);
             let result =
                 self.send(method, &params).await.map_err(|error| refusal(method, error))?;
             let round = (self.is_modern && result.contains("input_required"))
-                .then(|| serde_json::from_str::<Round>(&result).ok())
+                .then(|| read_flat::<Round<'_>>(&result).ok())
                 .flatten()
                 .filter(|round| round.result_type.as_deref() == Some("input_required"));
             match round {
@@ -60,25 +71,42 @@ impl Link {
         }
     }
 
-    /// Makes a request of Callboard's own.
-    async fn request(&self, method: &str, params: Value) -> Result<Value, RpcError> {
-        let result = self.send(method, &self.own_params(params)).await?;
-        serde_json::from_str(&result).map_err(|error| RpcError::internal(error.to_string()))
-    }
-
     /// Every page of a list. A server that does not have the method has an empty one.
     pub(super) async fn list(&self, method: &str, member: &str) -> Result<Vec<Value>, RpcError> {
         let (mut items, mut params) = (Vec::new(), json!({}));
         if !self.offers(method.split('/').next().unwrap_or(method)) {
             return Ok(items);
         }
+        let mut size = 0;
         for _ in 0..MOST_PAGES {
-            let page = match self.request(method, params).await {
+            let page = match self.send(method, &self.own_params(params)).await {
                 Err(error) if error.code == RpcError::METHOD_NOT_FOUND => return Ok(items),
                 page => page?,
             };
-            items.extend(page[member].as_array().into_iter().flatten().cloned());
-            match page["nextCursor"].as_str() {
+            let mut cursor = None;
+            unhurried(page.len(), || {
+                for (key, value) in Outline::new(&page).root().members() {
+                    let key = key.text().unwrap_or_default();
+                    if key == "nextCursor" {
+                        cursor = value.text().map(String::from);
+                    }
+                    for item in value.items().take_while(|_| key == member) {
+                        size += tree_size(item.json());
+                        match read_aside(item.json()).filter(|_| size <= LARGEST_LIST) {
+                            Some(item) => items.push(item),
+                            None if size > LARGEST_LIST => return,
+                            None => tracing::warn!(
+                                server = self.inbox.server,
+                                "one of its {member} is too large or unreadable, and is left out"
+                            ),
+                        }
+                    }
+                }
+            });
+            if size > LARGEST_LIST {
+                return Err(RpcError::internal("the list would take over 256 MiB of memory"));
+            }
+            match cursor {
                 Some(cursor) => params = json!({ "cursor": cursor }),
                 None => return Ok(items),
             }
@@ -100,15 +128,25 @@ impl Link {
         }
     }
 
-    pub(super) fn watch_resource(&self, uri: &str) {
+    pub(super) fn watch_resource(&self, uri: &Arc<str>) {
         if self.capabilities["resources"]["subscribe"] != true {
             return;
         }
-        if self.is_modern {
+        let id = if self.is_modern {
             let wanted = json!({ "resourceSubscriptions": [uri] });
-            self.request_aside("subscriptions/listen", json!({ "notifications": wanted }));
+            self.request_aside("subscriptions/listen", json!({ "notifications": wanted }))
         } else {
-            self.request_aside("resources/subscribe", json!({ "uri": uri }));
+            self.request_aside("resources/subscribe", json!({ "uri": uri }))
+        };
+        self.watches.lock().insert(uri.clone(), id);
+    }
+
+    pub(super) fn unwatch_resource(&self, uri: &str) {
+        let Some(id) = self.watches.lock().remove(uri) else { return };
+        if self.is_modern {
+            self.outbox.cancel(id);
+        } else if !self.outbox.withdraw(id) {
+            self.request_aside("resources/unsubscribe", json!({ "uri": uri }));
         }
     }
 
@@ -185,9 +223,11 @@ fn capabilities_of(context: &Context) -> Value {
 }
 
 /// Puts a round's questions to the client, and gives the members that the next round adds.
-async fn answer(context: &Context, round: Round) -> Result<String, HandlerError> {
+async fn answer(context: &Context, round: Round<'_>) -> Result<String, HandlerError> {
     let (mut responses, mut members) = (JsonObject::new(), String::new());
-    for (key, request) in round.input_requests.unwrap_or_default() {
+    let requests: JsonObject =
+        context.parse_json(round.input_requests.map_or("{}", RawValue::get))?;
+    for (key, request) in requests {
         let params = request.get("params").cloned().unwrap_or(json!({}));
         let question = RawQuestion::new(request["method"].as_str().unwrap_or_default(), params);
         responses.insert(key, context.ask(question).await?);

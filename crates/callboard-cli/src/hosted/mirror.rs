@@ -1,21 +1,25 @@
 //! Keeping Callboard's tools, resources and prompts the same as a hosted server's.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use callboard::{
     CompletionRequest, Context, HandlerError, Prompt, PromptDefinition, Resource, ResourceContents,
-    ResourceDefinition, Tool, ToolCall, ToolDefinition, ToolResult,
+    ResourceDefinition, Tool, ToolCall, ToolDefinition,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Hosted;
+use super::json::read_tool_result;
 use super::link::{Link, RESERVED};
 use crate::config::{EVERY_TOOL, as_name};
 
 const LIST_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// The tools that Callboard adds when a tool is a task or has a budget.
+const CALLBOARDS_OWN: [&str; 3] = ["wait_for_task", "cancel_task", "read_output"];
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Kind {
@@ -42,26 +46,37 @@ impl Hosted {
         for (kind, method, member, key) in LISTS {
             let listed = tokio::time::timeout(LIST_TIMEOUT, link.list(method, member)).await;
             let listed = listed.map_err(|_| format!("it did not answer {method}"))?;
-            let listed = listed.map_err(|error| format!("its {method} failed: {error}"))?;
+            let mut listed = listed.map_err(|error| format!("its {method} failed: {error}"))?;
             let name_of = |item: &Value| item[key].as_str().unwrap_or_default().to_owned();
-            let by_name: HashMap<_, _> = listed.iter().map(|item| (name_of(item), item)).collect();
-
+            // Last, so that they give way to Callboard's own wherever the server lists them.
+            listed.sort_by_cached_key(|item| {
+                CALLBOARDS_OWN.contains(&&*self.public_name(kind, &name_of(item)))
+            });
+            let mut names: HashSet<_> = listed.iter().map(name_of).collect();
             let mut mirrored = self.mirrored.lock();
-            mirrored.retain(|(its_kind, name), (definition, is_offered)| {
-                let stays = *its_kind != kind || by_name.get(name) == Some(&&*definition);
+            mirrored.retain(|(its_kind, name), (_, is_offered)| {
+                let stays = *its_kind != kind || names.contains(name);
                 if !stays && *is_offered {
                     self.withdraw(kind, name);
                 }
                 stays
             });
-            for item in &listed {
-                let name = name_of(item);
-                mirrored.entry((kind, name.clone())).or_insert_with(|| {
-                    let offered = self.offer(kind, &name, item.clone()).inspect_err(|why| {
-                        tracing::warn!(server = self.name, "{name:?} is left out: {why}");
-                    });
-                    (item.clone(), offered.unwrap_or(false))
+            for item in listed {
+                let name = name_of(&item);
+                let known = mirrored.get(&(kind, name.clone()));
+                // Of two with one name, the first stands.
+                if !names.remove(&name) || known.is_some_and(|(definition, _)| *definition == item)
+                {
+                    continue;
+                }
+                let replaces = known.is_some_and(|(_, is_offered)| *is_offered);
+                let offered = self.offer(kind, &name, item.clone(), replaces).inspect_err(|why| {
+                    tracing::warn!(server = self.name, "{name:?} is left out: {why}");
                 });
+                if replaces && offered.is_err() {
+                    self.withdraw(kind, &name);
+                }
+                mirrored.insert((kind, name), (item, offered.unwrap_or(false)));
             }
         }
         Ok(())
@@ -106,21 +121,31 @@ impl Hosted {
         kind: Kind,
         name: &str,
         mut definition: Value,
+        replaces: bool,
     ) -> Result<bool, Box<dyn std::error::Error>> {
         if name.is_empty() {
             return Err("it has no name".into());
         }
+        let handle = &self.handle;
         match kind {
-            Kind::Tool => match self.tool(name, serde_json::from_value(definition)?) {
-                Some(tool) => self.handle.add_tool(tool),
-                None => return Ok(false),
-            },
+            Kind::Tool => {
+                let Some(tool) = self.tool(name, serde_json::from_value(definition)?) else {
+                    return Ok(false);
+                };
+                if replaces { handle.replace_tool(tool) } else { handle.add_tool(tool) }
+            }
             Kind::Prompt => {
-                self.handle.add_prompt(self.prompt(serde_json::from_value(definition)?))
+                let prompt = self.prompt(serde_json::from_value(definition)?);
+                if replaces { handle.replace_prompt(prompt) } else { handle.add_prompt(prompt) }
             }
             Kind::Resource | Kind::Template => {
                 definition["uri"] = name.into();
-                self.handle.add_resource(self.resource(serde_json::from_value(definition)?))
+                let resource = self.resource(serde_json::from_value(definition)?);
+                if replaces {
+                    handle.replace_resource(resource)
+                } else {
+                    handle.add_resource(resource)
+                }
             }
         }?;
         Ok(true)
@@ -128,15 +153,17 @@ impl Hosted {
 
     fn tool(self: &Arc<Self>, name: &str, definition: ToolDefinition) -> Option<Tool> {
         let settings = [EVERY_TOOL, name].map(|key| self.config.tools.get(key));
-        if settings.iter().flatten().filter_map(|it| it.hidden).next_back() == Some(true) {
+        let is_hidden =
+            settings.iter().flatten().filter_map(|it| it.hidden).next_back() == Some(true);
+        if is_hidden || !self.config.tool_filter.passes(name) {
             return None;
         }
         let (hosted, quoted) = (self.clone(), json!(name).to_string());
         let tool = Tool::forwarded(definition, move |call: ToolCall| {
             let (hosted, members) = (hosted.clone(), invocation(&quoted, call.raw_arguments()));
             async move {
-                let mut result: ToolResult =
-                    hosted.forward(call.context(), "tools/call", &members).await?;
+                let json = hosted.forward(call.context(), "tools/call", &members).await?;
+                let mut result = read_tool_result(call.context(), &json)?;
                 result.meta.take_if(|meta| {
                     meta.retain(|key, _| !key.starts_with(RESERVED));
                     meta.is_empty()
@@ -154,7 +181,7 @@ impl Hosted {
         let (hosted, quoted) = (self.clone(), json!(name).to_string());
         let prompt = Prompt::forwarded(definition, move |context, arguments| {
             let (hosted, members) = (hosted.clone(), invocation(&quoted, &arguments));
-            async move { hosted.forward(&context, "prompts/get", &members).await }
+            async move { context.parse_json(&hosted.forward(&context, "prompts/get", &members).await?) }
         });
         let (hosted, reference) = (self.clone(), json!({ "type": "ref/prompt", "name": name }));
         let prompt = prompt
@@ -180,7 +207,8 @@ impl Hosted {
             contents: Vec<ResourceContents>,
         }
         let members = format!(r#""uri":{}"#, json!(context.uri()));
-        Ok(self.forward::<Read>(&context, "resources/read", &members).await?.contents)
+        let json = self.forward(&context, "resources/read", &members).await?;
+        Ok(context.parse_json::<Read>(&json)?.contents)
     }
 
     async fn complete(
@@ -192,8 +220,10 @@ impl Hosted {
         let argument = json!({ "name": typed.argument, "value": typed.value });
         let filled = json!({ "arguments": typed.filled });
         let members = format!(r#""ref":{reference},"argument":{argument},"context":{filled}"#);
-        match self.forward::<Value>(&context, "completion/complete", &members).await {
-            Ok(result) => Ok(Vec::deserialize(&result["completion"]["values"])?),
+        match self.forward(&context, "completion/complete", &members).await {
+            Ok(json) => {
+                Ok(Vec::deserialize(&context.parse_json::<Value>(&json)?["completion"]["values"])?)
+            }
             // Callboard declares completion, whether or not the server does.
             Err(_) if !self.offers("completions") => Ok(Vec::new()),
             Err(error) => Err(error),

@@ -2,6 +2,7 @@
 
 mod handshake;
 mod inbox;
+mod json;
 mod link;
 mod mirror;
 mod outbox;
@@ -9,23 +10,20 @@ mod pipes;
 mod pool;
 mod process;
 mod slot;
+mod watches;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock};
 
 use callboard::{
     Context, HandlerError, Resource, ResourceContents, ResourceDefinition, RpcError, ServerHandle,
 };
 use parking_lot::Mutex;
-use serde::de::DeserializeOwned;
+
 use tokio::sync::watch;
 
 use crate::config::ServerConfig;
 use crate::program::Program;
-
-/// A subscription is kept with the server for good, so their number and size need a bound.
-const MOST_WATCHED: usize = 10_000;
-const LONGEST_WATCHED_URI: usize = 4096;
 
 struct Hosted {
     name: String,
@@ -40,8 +38,8 @@ struct Hosted {
     is_modern: OnceLock<bool>,
     pool: pool::Pool,
     mirrored: Mutex<mirror::Mirrored>,
-    /// The URIs that clients have subscribed to.
-    watched: Mutex<HashSet<String>>,
+    /// The URIs that clients are subscribed to, and how many times each.
+    watched: Mutex<HashMap<Arc<str>, usize>>,
 }
 
 /// Starts the servers side by side, and returns once all that they have is offered.
@@ -81,7 +79,9 @@ pub(crate) async fn host(
     }
     let servers: Arc<[_]> = with_resources.into();
     let watchers = servers.clone();
-    handle.on_subscription(move |uri| watchers.iter().for_each(|hosted| hosted.watch(uri)));
+    handle.while_subscribed(move |uri| {
+        watchers.iter().map(|it| it.watch(uri)).collect::<Option<Vec<_>>>()
+    });
     let (uri, name) = ("hosted:unlisted".into(), "unlisted".into());
     let definition = ResourceDefinition { uri, name, ..Default::default() };
     let readers = servers.clone();
@@ -111,12 +111,13 @@ async fn read_unlisted(
 }
 
 impl Hosted {
-    async fn forward<T: DeserializeOwned>(
+    /// Gives the JSON of the result.
+    async fn forward(
         self: &Arc<Self>,
         context: &Context,
         method: &str,
         members: &str,
-    ) -> Result<T, HandlerError> {
+    ) -> Result<String, HandlerError> {
         let slot = self.slot_for(context).map_err(HandlerError::protocol)?;
         let forwarding = async {
             // The cause is in the log, and may name paths that a client should not see.
@@ -126,35 +127,17 @@ impl Hosted {
             })?;
             link.forward(context, method, members).await
         };
-        let result = tokio::select! {
+        tokio::select! {
             biased;
             () = context.cancelled() => {
                 context.check_cancelled()?;
-                return Err(HandlerError::internal("the call is over"));
+                Err(HandlerError::internal("the call is over"))
             }
-            result = forwarding => result?,
-        };
-        serde_json::from_str(&result).map_err(|error| {
-            HandlerError::internal(format!("{} gave a malformed result: {error}", self.name))
-        })
+            result = forwarding => result,
+        }
     }
 
     fn offers(&self, capability: &str) -> bool {
         self.links().iter().any(|link| link.offers(capability))
-    }
-
-    fn watch(&self, uri: &str) {
-        let mut watched = self.watched.lock();
-        if watched.contains(uri) {
-            return;
-        }
-        if watched.len() >= MOST_WATCHED || uri.len() > LONGEST_WATCHED_URI {
-            return tracing::warn!(
-                server = self.name,
-                "a subscription is too long, or one too many"
-            );
-        }
-        watched.insert(uri.into());
-        self.links().iter().for_each(|link| link.watch_resource(uri));
     }
 }

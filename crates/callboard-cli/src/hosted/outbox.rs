@@ -50,9 +50,8 @@ impl Drop for Pending<'_> {
     fn drop(&mut self) {
         let Self(outbox, id) = *self;
         let is_unanswered = outbox.state.lock().awaited.remove(&id).is_some();
-        if is_unanswered && !outbox.withdraw(id) {
-            let (method, params) = ("notifications/cancelled", json!({ "requestId": id }));
-            outbox.send(&json!({ "jsonrpc": "2.0", "method": method, "params": params }));
+        if is_unanswered {
+            outbox.cancel(id);
         }
     }
 }
@@ -73,6 +72,14 @@ impl Outbox {
     /// Takes a request back, and says whether that was in time.
     pub(super) fn withdraw(&self, id: u64) -> bool {
         self.state.lock().unsent.remove(&id).is_some()
+    }
+
+    /// Takes a request back, or else tells the process to stop it.
+    pub(super) fn cancel(&self, id: u64) {
+        if !self.withdraw(id) {
+            let (method, params) = ("notifications/cancelled", json!({ "requestId": id }));
+            self.send(&json!({ "jsonrpc": "2.0", "method": method, "params": params }));
+        }
     }
 
     /// Hands an outcome to its request, or gives it back if nobody waits for it.

@@ -7,13 +7,14 @@ use std::time::Duration;
 use callboard::RpcError;
 use rmcp::model::RequestId;
 use serde::Deserialize;
-use serde_json::Value;
+
 use serde_json::value::RawValue;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 
 use super::handshake::Responses;
 use super::inbox::Inbox;
+use super::json::{read_aside, read_flat};
 use super::outbox::Outcome;
 
 /// Time to read what a process wrote just before it ended.
@@ -33,25 +34,39 @@ const SHORT_REPLY: usize = 4 << 10;
 struct Message<'a> {
     #[serde(rename = "jsonrpc")]
     _version: Cow<'a, str>,
-    id: Option<RequestId>,
+    #[serde(borrow)]
+    id: Option<&'a RawValue>,
     method: Option<String>,
-    #[serde(default)]
-    params: Value,
+    #[serde(borrow)]
+    params: Option<&'a RawValue>,
     #[serde(borrow)]
     result: Option<&'a RawValue>,
-    error: Option<rmcp::ErrorData>,
+    #[serde(borrow)]
+    error: Option<Refusal<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Refusal<'a> {
+    code: i32,
+    message: String,
+    #[serde(borrow)]
+    data: Option<&'a RawValue>,
 }
 
 impl Message<'_> {
+    fn id(&self) -> Option<RequestId> {
+        read_aside(self.id?.get())
+    }
+
     /// A response's request and outcome. Some servers give a number back as a string.
     fn into_response(self) -> Option<(u64, Outcome)> {
-        let id = match self.id? {
+        let id = match self.id()? {
             RequestId::Number(id) => id.try_into().ok()?,
             RequestId::String(id) => id.parse().ok()?,
         };
         let outcome = match self.error {
-            Some(rmcp::ErrorData { code, message, data }) => {
-                Err(RpcError { code: code.0, message: message.into(), data: data.map(Box::new) })
+            Some(Refusal { code, message, data }) => {
+                Err(RpcError { code, message, data: data.and_then(|data| read_aside(data.get())) })
             }
             None => Ok(self.result.map_or("{}", RawValue::get).into()),
         };
@@ -91,9 +106,10 @@ async fn read_messages(
         }
         let line = String::from_utf8_lossy(&bytes);
         // A `print` with no newline leaves its text in front of the next message.
-        let found = line.match_indices('{').take(STARTS_TO_TRY).find_map(|(start, _)| {
-            Some((start, serde_json::from_str::<Message<'_>>(&line[start..]).ok()?))
-        });
+        let found = line
+            .match_indices('{')
+            .take(STARTS_TO_TRY)
+            .find_map(|(start, _)| Some((start, read_flat::<Message<'_>>(&line[start..]).ok()?)));
         let junk = line[..found.as_ref().map_or(line.len(), |(start, _)| *start)].trim();
         if !junk.is_empty() {
             let junk = &junk[..junk.floor_char_boundary(LONGEST_LOG_LINE as usize)];
@@ -101,12 +117,12 @@ async fn read_messages(
         }
         let Some((start, message)) = found else { continue };
         inbox.note_sign_of_life();
-        if let Some(method) = message.method {
-            inbox.receive(method, message.id, message.params).await;
+        if let Some(method) = &message.method {
+            inbox.receive(method, message.id(), message.params.map_or("{}", RawValue::get)).await;
             continue;
         }
         if !handshake.is_closed()
-            && let Ok(response) = serde_json::from_str(&line[start..])
+            && let Some(response) = read_aside(&line[start..])
         {
             let _ = handshake.try_send(response);
         }

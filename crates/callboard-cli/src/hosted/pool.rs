@@ -111,11 +111,8 @@ impl Hosted {
             );
             return Err(RpcError::new(RpcError::OVERLOADED, message));
         }
-        // Anonymous callers count as one user, so only a subject's lists are private.
-        let lists =
-            if matches!(caller, Caller::Session(_)) { Lists::Amend } else { Lists::Private };
-        let slot = Slot::open(self, lists);
-        let session = context.watch_session().filter(|_| lists == Lists::Amend);
+        let slot = Slot::open(self, Lists::Private);
+        let session = context.watch_session().filter(|_| matches!(caller, Caller::Session(_)));
         private.insert(caller, Private { slot: slot.clone(), used: Instant::now(), session });
         Ok(slot)
     }
@@ -133,19 +130,13 @@ impl Hosted {
         loop {
             tokio::time::sleep((idle / 4).min(Duration::from_secs(1))).await;
             let mut private = self.pool.private.lock();
-            let before = private.len();
+
             private.retain(|_, private| {
                 if private.is_in_use() {
                     private.used = Instant::now();
                 }
                 private.used.elapsed() < idle && !private.is_deserted()
             });
-            // What an ended process added to the lists goes with it.
-            if private.len() < before
-                && let Some(link) = self.pool.shared.get().and_then(|slots| slots[0].current())
-            {
-                link.inbox.lists_changed.notify_one();
-            }
         }
     }
 }

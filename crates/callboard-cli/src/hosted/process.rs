@@ -90,6 +90,7 @@ impl Process {
             is_modern: revision.is_some_and(|revision| revision.is_modern()),
             capabilities: info["capabilities"].clone(),
             instructions: info["instructions"].as_str().map(Into::into),
+            watches: Default::default(),
         });
         let (server, pid) = (hosted.name.as_str(), child.id());
         tracing::info!(server, pid, revision = info["protocolVersion"].as_str(), "started");

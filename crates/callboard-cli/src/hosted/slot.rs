@@ -42,7 +42,7 @@ pub(super) enum Lists {
     Define,
     /// They are read on each change.
     Amend,
-    /// They are one subject's business.
+    /// They are one caller's business.
     Private,
 }
 
@@ -122,7 +122,7 @@ async fn serve(
     {
         // Under the lock, so that no new subscription falls between the two steps.
         let watched = hosted.watched.lock();
-        watched.iter().for_each(|uri| link.watch_resource(uri));
+        watched.keys().for_each(|uri| link.watch_resource(uri));
         report.send_replace(State::Up(link.clone()));
     }
     let follow_lists = async {

@@ -32,6 +32,7 @@ while read -r line; do
         ;;
     *'"resources/list"'*) reply '{"resources":[]}' ;;
     *'"resources/subscribe"'*) watched=$((watched + 1)) && reply '{}' ;;
+    *'"resources/unsubscribe"'*) watched=$((watched - 1)) && reply '{}' ;;
     *'"name":"watched"'*) say "$watched" ;;
     *'"name":"pid"'*) printf 'junk with no newline' && say $$ ;;
     *'"name":"env"'*) say "${GIVEN-} ${SECRET-unset}" ;;

@@ -1,10 +1,12 @@
 //! The `callboard` command, driven as a process.
 #![cfg(unix)]
 
+mod access;
 mod authoring;
 mod client;
 mod commands;
 mod hosting;
 mod install;
 mod pipes;
+mod safety;
 mod support;

@@ -154,7 +154,19 @@ impl StdioClient {
         text.unwrap_or_else(|| panic!("{response} is not a tool's result")).into()
     }
 
-    fn response(&mut self, id: u64) -> Value {
+    pub(crate) fn pid(&self) -> String {
+        self.process.id().to_string()
+    }
+
+    /// The most bytes that it has ever had resident.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn peak_memory(&self) -> usize {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        line.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10
+    }
+
+    pub(crate) fn response(&mut self, id: u64) -> Value {
         let mut messages = self.output.by_ref().map(|line| line.unwrap().parse::<Value>().unwrap());
         messages.find(|it| it["id"] == id && it["method"].is_null()).expect("a response")
     }
@@ -165,6 +177,12 @@ impl Drop for StdioClient {
         // This closes its input first, which ends it.
         let _ = self.process.wait();
     }
+}
+
+/// A zombie is not: when an orphan is reaped is up to the system.
+pub(crate) fn is_running(pid: &str) -> bool {
+    let state = Command::new("ps").args(["-o", "stat=", "-p", pid]).output().unwrap().stdout;
+    state.trim_ascii().first().is_some_and(|&letter| letter != b'Z')
 }
 
 /// Says whether there was such a process.
