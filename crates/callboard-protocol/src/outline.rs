@@ -5,6 +5,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use crate::members::text_of;
+
 /// A shorter container is scanned again whenever it is passed, which costs less than noting it.
 const LONG: usize = 256;
 
@@ -77,7 +79,7 @@ impl<'a> Node<'a> {
 
     /// The string that this is, if it is one.
     pub fn text(self) -> Option<Cow<'a, str>> {
-        crate::members::text_of(self.json())
+        text_of(self.json())
     }
 
     /// The items of a list.
@@ -127,7 +129,24 @@ pub fn tree_size(json: &str) -> usize {
     const VALUE: usize = size_of::<serde_json::Value>();
     const MEMBER: usize = 48;
     // A container begins with room for four values.
-    size(json, VALUE, [16, 4 * VALUE, 4 * (VALUE + MEMBER), MEMBER])
+    let plain = size(json, VALUE, [16, 4 * VALUE, 4 * (VALUE + MEMBER), MEMBER]);
+    plain.saturating_add(spelled_out(json).saturating_mul(2 * VALUE + 16))
+}
+
+/// The bytes in strings that serde_json would itself read as JSON, because of the key before them.
+fn spelled_out(json: &str) -> usize {
+    const KEY: &str = "$serde_json::private::RawValue";
+    if !json.contains("$serde") && !json.contains("\\u00") {
+        return 0;
+    }
+    let strings = || marks(json, 0).filter(|(_, mark)| *mark == b'"').map(|(at, _)| &json[at]);
+    let is_key =
+        |it: &str| it.len() <= 6 * KEY.len() + 2 && text_of(it).is_some_and(|it| it == KEY);
+    strings()
+        .zip(strings().skip(1))
+        .filter(|(key, _)| is_key(key))
+        .map(|(_, text)| text.len())
+        .sum()
 }
 
 /// About how many bytes some JSON takes as numbers, strings, `Vec`s and maps.

@@ -67,11 +67,14 @@ fn job_blocking(context: Context, steps: u64, step_ms: u64) -> Result<Run, ToolE
     Ok(run)
 }
 
-/// Abort the server 200 ms into every attempt.
+/// Abort the server a moment into every attempt.
 #[tool(resumable)]
-async fn job_poison(context: Context) -> Result<(), ToolError> {
+async fn job_poison(
+    context: Context,
+    #[arg(default = 200)] after_ms: u64,
+) -> Result<(), ToolError> {
     begin(&context)?;
-    sleep(Duration::from_millis(200)).await;
+    sleep(Duration::from_millis(after_ms)).await;
     std::process::abort();
 }
 

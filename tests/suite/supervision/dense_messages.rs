@@ -79,6 +79,15 @@ fn a_dense_message_is_served_or_refused_within_a_few_times_its_size() {
             assert_mentions(&response.to_string(), &[phrase]);
         }
 
+        // serde_json reads the string under this key as JSON.
+        let spelled = format!(
+            r#"{{"\u0024serde_json::private::RawValue":{}}}"#,
+            json!(json[..json.len() / 2])
+        );
+        let wrapped =
+            filled(&client, Revision::MODERN, shapes(json!({ "extra": DENSE })), &spelled);
+        assert_mentions(text_of(&server.send(wrapped).answer()), &[too_many]);
+
         let legacy = server.client(Revision::LEGACY);
         let mut asking = legacy.post(call(1, "confirm", json!({})));
         let answer = answer(&asking.message(), json!({ "action": "decline", "stray": DENSE }));

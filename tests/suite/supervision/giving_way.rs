@@ -43,6 +43,8 @@ fn streams_that_may_be_resumed_are_forgotten_oldest_first_when_work_needs_the_ro
     };
     let last_seen: Vec<_> = (0..40).map(desert).collect();
     assert_serves(&client);
+    // Nothing gives way to what is refused all the same.
+    assert_refusal(&client.post(echo(1, &"x".repeat(1 << 20))).json(), "memory");
     gate.open();
     assert_eq!(text_of(&client.resume(&last_seen[39]).expect(200).answer()), "late");
     client.resume(&last_seen[0]).expect(400);
@@ -126,8 +128,14 @@ fn in_a_full_waiting_room_the_oldest_question_gives_way() {
 fn a_callers_questions_displace_only_its_own() {
     let keys = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&keys, "ada-0123456789abcdef ada\nbob-0123456789abcdef bob").unwrap();
-    let server =
-        on_http(&["--api-keys", keys.path().to_str().unwrap(), "--caller-concurrency", "2"]);
+    let server = on_http(&[
+        "--api-keys",
+        keys.path().to_str().unwrap(),
+        "--caller-concurrency",
+        "2",
+        "--max-buffered",
+        "1MiB",
+    ]);
     let connect = |name| {
         HttpClient::connect_as(
             server.address,
@@ -136,11 +144,13 @@ fn a_callers_questions_displace_only_its_own() {
         )
     };
     let (ada, bob) = (connect("ada"), connect("bob"));
-    let bobs = bob.ask(confirm());
+    let padded = |bytes| call(1, "confirm", json!({ "stray": "x".repeat(bytes) }));
+    let bobs = bob.ask(padded(5000));
     (0..6).for_each(|_| drop(ada.ask(confirm())));
     assert_serves(&ada);
     server.wait_for_calls("confirm", "cancelled", 4);
-    assert_eq!(text_of(&bob.ask(agreeing(confirm(), &bobs))), "7");
+    assert_error(&ada.ask(padded(300_000)), callboard::RpcError::INTERRUPTED, &["unanswered"]);
+    assert_eq!(text_of(&bob.ask(agreeing(padded(5000), &bobs))), "8");
 }
 
 #[test]

@@ -114,6 +114,11 @@ impl Process {
         let _ = self.child.wait();
     }
 
+    #[cfg(unix)]
+    pub(crate) fn has_exited(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
     /// Standard error so far.
     pub(crate) fn log(&self) -> String {
         self.log.lock().unwrap().clone()

@@ -91,30 +91,40 @@ fn asking_takes_no_task_from_a_deployment_that_is_alive_or_named() {
     }
 }
 
-#[test]
-fn the_tasks_beside_a_poison_task_finish_and_it_alone_fails() {
+/// Restarts the server until the poison has failed and the others have finished, and counts its deaths.
+fn outlast_poison(after_ms: u64, [steps, step_ms]: [u64; 2]) -> usize {
     let site = Site::new();
     // Queued behind another, so that the first server lives to acknowledge them.
     let first = site.serve(workbench(&["--max-tasks", "1", "--drain-timeout", "0s"]));
     first.start("job_once", silent());
-    let job =
-        |step_ms: u64| first.start("job", json!({ "steps": 8000 / step_ms, "step_ms": step_ms }));
-    let mut innocent = vec![job(100), job(100), job(4000)];
-    let poison = first.start("job_poison", json!({}));
-    innocent.extend([job(100), job(100)]);
+    let poison = first.start("job_poison", json!({ "after_ms": after_ms }));
+    let innocent =
+        [(); 5].map(|()| first.start("job", json!({ "steps": steps, "step_ms": step_ms })));
     first.shut_down();
 
-    for _ in 0..3 {
-        let mut doomed =
+    let (database, mut deaths) = (site.database(), 0);
+    let are_over = "SELECT min(stage = 'finished') FROM callboard_tasks";
+    let are_over = || database.query_row(are_over, [], |row| row.get::<_, bool>(0)).unwrap();
+    while !are_over() {
+        let mut server =
             Process::spawn(site.adopt(workbench(&["--http", ANY_PORT, "--admin", "off"])));
-        assert!(!doomed.wait_for_exit().success());
+        wait_until("a death or the end", || server.has_exited() || are_over());
+        deaths += usize::from(server.has_exited());
+        // Spares the wait for its lease.
+        database.execute("DELETE FROM callboard_members", []).unwrap();
     }
     let last = site.workbench();
     assert_error(&last.outcome(&poison), RpcError::INTERRUPTED, &["3 attempts"]);
-    assert!(last.process.wait_for_log("a task failed").contains(&poison));
-    for id in innocent {
-        let done = last.until_status(&id, "completed");
-        assert_eq!(done["result"]["structuredContent"]["attempt"], 3);
-    }
-    assert_eq!(site.starts(&poison).len(), 3);
+    innocent.iter().for_each(|id| drop(last.until_status(id, "completed")));
+    deaths
+}
+
+#[test]
+fn the_tasks_beside_a_poison_task_finish_and_it_alone_fails() {
+    assert_eq!(outlast_poison(200, [40, 100]), 3);
+}
+
+#[test]
+fn a_poison_task_that_outlasts_its_trial_gets_no_other_blamed() {
+    assert!((3..=5).contains(&outlast_poison(3500, [1, 4000])));
 }

@@ -4,6 +4,15 @@ use serde_json::Value;
 
 use super::Mistake;
 
+/// The keys that turn a server off, each with the value that does.
+pub(super) const SWITCHES: [(&str, bool); 6] = [
+    ("disabled", true),
+    ("disable", true),
+    ("enabled", false),
+    ("enable", false),
+    ("active", false),
+    ("isActive", false),
+];
 /// Lists of tools that are turned off. These names are compared as [`plain`] gives them.
 const TOOLS_OFF: [&str; 6] = [
     "disabledtools",
@@ -14,8 +23,8 @@ const TOOLS_OFF: [&str; 6] = [
     "disallowedtools",
 ];
 /// Lists of the only tools that are on.
-const TOOLS_ON: [&str; 5] =
-    ["tools", "enabledtools", "includetools", "includedtools", "allowedtools"];
+const TOOLS_ON: [&str; 6] =
+    ["tools", "availabletools", "enabledtools", "includetools", "includedtools", "allowedtools"];
 const SERVERS_OFF: [&str; 4] =
     ["mcp.excluded", "excludemcpservers", "disabledmcpservers", "disabledmcpjsonservers"];
 const SERVERS_ON: [&str; 2] = ["mcp.allowed", "allowmcpservers"];
@@ -27,8 +36,8 @@ const FORBIDDING: [&str; 11] = [
     "sandbox", "readonly",
 ];
 /// The same, but even an empty list narrows.
-const PERMITTING: [&str; 8] =
-    ["allow", "includ", "enabled", "only", "filter", "permi", "whitelist", "polic"];
+const PERMITTING: [&str; 9] =
+    ["allow", "available", "includ", "enabled", "only", "filter", "permi", "whitelist", "polic"];
 /// These only spare the host's user a prompt, or bear on other things than servers.
 const HARMLESS: [&str; 3] = ["alwaysallow", "enabledmcpjsonservers", "autoallow"];
 
@@ -66,14 +75,19 @@ pub(super) fn is_enabled(entry: &Value) -> Result<bool, Mistake> {
         Value::Bool(set) => Ok(*set == wanted),
         _ => Err(Mistake::at(&[key], "expected true or false")),
     };
-    Ok(!is("disabled", true)? && !is("enabled", false)?)
+    SWITCHES.iter().try_fold(true, |is_on, (key, off)| Ok(is_on & !is(key, *off)?))
 }
 
 /// Reads the keys beside the list of servers, as a filter of the servers' names.
 pub(super) fn of_servers(file: &Value, root: &str) -> Result<NameFilter, Mistake> {
     let mut filter = NameFilter::default();
     let members = |value| Value::as_object(value).into_iter().flatten();
-    let outer = members(file).filter(|(key, _)| *key != root);
+    // Claude Code keeps each folder's own settings in the user's file.
+    let here = std::env::current_dir().unwrap_or_default();
+    let project = &file["projects"][&*here.to_string_lossy()];
+    let of_project = members(project).filter(|(key, _)| SERVERS_OFF.contains(&&*plain(key)));
+    let outer =
+        members(file).filter(|(key, _)| *key != root && *key != "projects").chain(of_project);
     let keys = outer.flat_map(|(key, value)| {
         let is_section =
             ["mcp", "tools", "permissions"].contains(&key.as_str()) && value.is_object();
@@ -88,12 +102,17 @@ pub(super) fn of_servers(file: &Value, root: &str) -> Result<NameFilter, Mistake
             name if SERVERS_ON.contains(&name) => filter.on.push(names(value).map_err(at)?),
             name if SERVERS_OFF.contains(&name) => filter.off.extend(names(value).map_err(at)?),
             "permissions.allow" | "tools.allowed" => {}
-            "excludetools" | "tools.exclude" => check_harmless(&name, value).map_err(at)?,
-            name if is_about_servers => check_harmless(name, value).map_err(at)?,
+            name if is_about_servers || is_about_tools(name) => {
+                check_harmless(name, value).map_err(at)?
+            }
             _ => {}
         }
     }
     Ok(filter)
+}
+
+fn is_about_tools(key: &str) -> bool {
+    TOOLS_OFF.contains(&key) || TOOLS_ON.contains(&key) || key == "tools.exclude"
 }
 
 /// Fails for a key that Callboard does not understand, and that may narrow access.

@@ -85,7 +85,7 @@ fn sift(entry: &mut JsonObject, note_ignored: impl Fn(&str)) -> Result<NameFilte
     let mut filter = NameFilter::default();
     for (key, value) in std::mem::take(entry) {
         let at = |why| Mistake::at(&[&key], why);
-        let is_read = ["type", "disabled", "enabled"].contains(&key.as_str());
+        let is_read = key == "type" || access::SWITCHES.iter().any(|(switch, _)| *switch == key);
         if is_read || value.is_null() || filter.take(&key, &value).map_err(at)? {
             continue;
         }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use super::Hosted;
 
 const MOST_WATCHED: usize = 10_000;
-const LONGEST_URI: usize = 4096;
 
 /// One client's subscription.
 pub(super) struct Watch {
@@ -18,7 +17,7 @@ impl Hosted {
         let mut watched = self.watched.lock();
         let uri = match watched.get_key_value(uri) {
             Some((known, _)) => known.clone(),
-            None if watched.len() >= MOST_WATCHED || uri.len() > LONGEST_URI => return None,
+            None if watched.len() >= MOST_WATCHED => return None,
             None => {
                 let uri = uri.into();
                 self.links().iter().for_each(|link| link.watch_resource(&uri));

@@ -46,10 +46,12 @@ fn each_hosts_list_of_tools_is_honoured() {
 #[test]
 fn a_list_of_servers_is_honoured() {
     let home = Home::new();
+    let here = home.path("").canonicalize().unwrap();
     let other = json!({ "other": { "command": "no-such-program" } });
     for mut beside in [
         json!({ "mcp": { "allowed": ["old"] }, "theme": "dark", "permissions": { "deny": ["Bash(rm:*)"] } }),
         json!({ "mcp": { "excluded": ["other"] } }),
+        json!({ "projects": { here.to_str().unwrap(): { "disabledMcpServers": ["other"] } } }),
         json!({ "disabledMcpjsonServers": ["other"], "enabledMcpjsonServers": ["old"] }),
     ] {
         beside["mcpServers"] = other.clone();
@@ -68,6 +70,7 @@ fn a_key_that_narrows_access_and_cannot_be_honoured_refuses_the_file() {
         (json!({ "disabled": "true" }), json!({}), "old.disabled"),
         (json!({}), json!({ "permissions": { "deny": ["mcp__old__die"] } }), "permissions.deny"),
         (json!({}), json!({ "deniedMcpServers": [{ "serverName": "old" }] }), "deniedMcpServers"),
+        (json!({}), json!({ "includeTools": ["pid"] }), "includeTools"),
         (json!({}), json!({ "excludeTools": ["die"] }), "excludeTools"),
     ] {
         home.write("mcp.json", file(entry, beside));

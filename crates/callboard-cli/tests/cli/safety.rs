@@ -22,7 +22,7 @@ fn a_subscription_ends_at_the_server_with_its_last_subscriber_and_frees_its_plac
     assert_eq!(client.text(call), "1");
 
     let too_long =
-        client.send("resources/subscribe", json!({ "uri": format!("notes://{:9000}", 1) }));
+        client.send("resources/subscribe", json!({ "uri": format!("notes://{:20000}", 1) }));
     assert!(client.response(too_long)["error"].is_object(), "it could not be passed on");
 }
 

@@ -71,13 +71,13 @@ impl Quotas {
 
 impl Quota {
     pub(crate) fn admit_call(&self, lane: Lane) -> Result<OwnedSemaphorePermit, Refusal> {
-        let place = self.place_in(lane).ok_or(Refusal::CallerFull)?;
+        let place = self.places(lane).try_take().ok_or(Refusal::CallerFull)?;
         let rate = self.rate.as_ref().filter(|_| lane == Lane::Work);
         rate.map_or(Ok(()), Limiter::check).map(|()| place)
     }
 
-    pub(crate) fn place_in(&self, lane: Lane) -> Option<OwnedSemaphorePermit> {
-        self.calls[lane as usize].try_take()
+    pub(crate) fn places(&self, lane: Lane) -> &Places {
+        &self.calls[lane as usize]
     }
 
     pub(crate) fn admit_session(&self) -> Result<OwnedSemaphorePermit, Refusal> {

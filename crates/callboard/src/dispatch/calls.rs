@@ -81,11 +81,7 @@ fn unknown(kind: &str, name: &str) -> RpcError {
 
 pub(super) fn read_resource(runtime: &Arc<Runtime>, reply: Reply, request: &Request<'_>) {
     let target = required_text("uri", request.params.uri).and_then(|uri| {
-        if uri.len() > LONGEST_URI {
-            return Err(RpcError::invalid_params(format!(
-                "A URI may have at most {LONGEST_URI} bytes"
-            )));
-        }
+        check_length(&uri)?;
         let (entry, arguments) = find_resource(runtime, &uri).map_err(|why| {
             let message = format!("Unknown resource: {}{why}", excerpt(&uri));
             RpcError::resource_not_found(reply.revision, &uri, message)
@@ -93,6 +89,12 @@ pub(super) fn read_resource(runtime: &Arc<Runtime>, reply: Reply, request: &Requ
         Ok(Target { entry, purpose: Purpose::Read(uri.into()), arguments })
     });
     start(runtime, reply, request, target);
+}
+
+pub(super) fn check_length(uri: &str) -> Result<(), RpcError> {
+    let too_long =
+        || RpcError::invalid_params(format!("A URI may have at most {LONGEST_URI} bytes"));
+    (uri.len() <= LONGEST_URI).then_some(()).ok_or_else(too_long)
 }
 
 pub(crate) fn find_resource(

@@ -29,6 +29,10 @@ pub(super) fn interest_in(
     caller: &Caller,
     uri: &str,
 ) -> Result<Interest, RpcError> {
+    // Otherwise only a hash of it is kept.
+    if runtime.listeners.keeper.read().is_some() {
+        super::calls::check_length(uri)?;
+    }
     if let Ok((entry, _)) = super::calls::find_resource(runtime, uri) {
         caller.check_scopes(&entry)?;
         entry

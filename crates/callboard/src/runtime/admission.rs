@@ -66,6 +66,7 @@ pub(crate) struct Gate {
     rate: Option<Limiter>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Places {
     free: Arc<Semaphore>,
     pub(crate) capacity: usize,
@@ -203,7 +204,7 @@ impl Runtime {
     /// Whether no more than this is held for clients, once what can give way has.
     pub(crate) fn holds_at_most(&self, bytes: usize) -> bool {
         if budget::held() > bytes {
-            self.replays.give_way(bytes - bytes / 4);
+            self.replays.give_way(bytes);
         }
         budget::held() <= bytes
     }
@@ -211,7 +212,7 @@ impl Runtime {
     /// Counts a refusal and gives the error that tells the client to retry.
     pub(crate) fn refuse(&self, refusal: Refusal) -> RpcError {
         self.metrics.count_refusal(refusal);
-        if matches!(refusal, Refusal::Sessions | Refusal::Subscriptions) {
+        if matches!(refusal, Refusal::Sessions) {
             self.sessions.crowded.lock().insert(None);
         }
         let (code, wait) = match refusal {

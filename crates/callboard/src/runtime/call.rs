@@ -11,6 +11,7 @@ use opentelemetry::TraceId;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedSemaphorePermit, oneshot};
 
+use super::asking::{Aside, Comeback};
 use super::budget::Charge;
 use super::caller::Caller;
 use super::ending::Stop;
@@ -20,7 +21,6 @@ use super::outbox::Stoppable;
 use super::relay::Relayed;
 use super::reply::Reply;
 use super::session::Session;
-use super::waiting_room::Aside;
 use super::{Runtime, call_id};
 use crate::questions::rounds::Asking;
 use crate::tasks::methods::Method;
@@ -107,6 +107,7 @@ pub(crate) struct CallState {
     pub(crate) server_permit: Option<OwnedSemaphorePermit>,
     pub(super) callers_permit: Option<OwnedSemaphorePermit>,
     pub(super) open_questions: usize,
+    pub(super) comeback: Comeback,
     /// Set while it is in the waiting room.
     pub(super) aside: Option<Aside>,
     /// Whether the handler has read or saved a checkpoint, on which what it asks may now depend.

@@ -24,7 +24,7 @@ pub(crate) enum Stop {
     /// A task has said nothing for too long.
     Stalled,
     ByOperator,
-    /// It had waited longest for an answer, and the waiting room was full.
+    /// It was waiting for an answer, and the waiting room was full.
     Displaced,
 }
 
@@ -253,7 +253,7 @@ fn interrupted(stop: Stop) -> RpcError {
     let cause = match stop {
         Stop::SessionEnded => "its session ended",
         Stop::ByOperator => "the server's operator cancelled it",
-        Stop::Displaced => "its question was the oldest of too many that are unanswered",
+        Stop::Displaced => "too many questions are unanswered",
         _ => "the server is shutting down",
     };
     RpcError::new(RpcError::INTERRUPTED, format!("The call was interrupted because {cause}"))

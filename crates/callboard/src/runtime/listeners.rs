@@ -97,6 +97,8 @@ pub(crate) struct Listeners {
     /// Oldest first, which is also their order in memory.
     by_topic: Registry<Topic, BTreeMap<u64, Arc<Listener>>>,
     count: AtomicUsize,
+    /// Set when a subscription was refused because of all the others.
+    pub(super) has_run_out: AtomicBool,
     pub(crate) observer: parking_lot::RwLock<Option<Observer>>,
     pub(crate) keeper: parking_lot::RwLock<Option<Keeper>>,
     /// The open `subscriptions/listen` requests.
@@ -109,15 +111,17 @@ impl Listeners {
         Interest { topic, uri }: Interest,
         listener: Arc<Listener>,
     ) -> Result<Subscription, Refusal> {
+        let run_out = || {
+            self.has_run_out.store(true, Ordering::Relaxed);
+            Refusal::Subscriptions
+        };
         let held = match (&*self.keeper.read(), uri) {
-            (Some(keep), Some(uri)) => {
-                Some(Box::new((keep(&uri).ok_or(Refusal::Subscriptions)?, uri)))
-            }
+            (Some(keep), Some(uri)) => Some(Box::new((keep(&uri).ok_or_else(run_out)?, uri))),
             _ => None,
         };
         let has_room = |count| (count < MOST).then_some(count + 1);
         (self.count.fetch_update(Ordering::Relaxed, Ordering::Relaxed, has_room))
-            .map_err(|_| Refusal::Subscriptions)?;
+            .map_err(|_| run_out())?;
         let id = next_id();
         self.by_topic.entry(topic).or_default().insert(id, listener);
         Ok(Subscription { listeners: self.clone(), topic, id, held })

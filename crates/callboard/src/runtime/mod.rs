@@ -13,6 +13,7 @@
 pub(crate) mod absences;
 pub(crate) mod admission;
 mod arguments;
+mod asking;
 pub(crate) mod budget;
 pub(crate) mod call;
 pub(crate) mod caller;

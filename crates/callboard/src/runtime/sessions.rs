@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -153,13 +154,15 @@ impl Runtime {
     /// After a refusal, makes room by leaving idle sessions to the store, from which their next
     /// request restores them.
     pub(crate) async fn unload_sessions(&self) {
-        let crowded = std::mem::take(&mut *self.sessions.crowded.lock());
+        let mut crowded = std::mem::take(&mut *self.sessions.crowded.lock());
+        if self.listeners.has_run_out.swap(false, Relaxed) {
+            self.absences.clear();
+            crowded.insert(None);
+        }
         if crowded.is_empty() {
             return;
         }
-        if crowded.contains(&None) {
-            self.absences.clear();
-        }
+
         let idle = HANDSHAKE_TIMEOUT.min(self.settings.session_idle / 16);
         let is_crowded =
             |owner: &str| crowded.contains(&None) || crowded.contains(&Some(owner.into()));

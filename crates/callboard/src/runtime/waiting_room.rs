@@ -1,73 +1,73 @@
-//! Calls that only wait for their client's answer. They give up their running places meanwhile,
-//! and count against bounds of their own.
+//! The bounds on calls that wait for their client's answer, and who gives way past them.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::pin::pin;
-use std::sync::{Arc, Weak};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Weak;
 
-use futures_util::future::poll_immediate;
 use parking_lot::Mutex;
 
-use super::admission::{Lane, Places};
-use super::call::Call;
 use super::ending::Stop;
 use super::next_id;
 use super::outbox::Stoppable;
 use crate::hosting::settings::Settings;
 
-/// What a room may take in actors, threads and processes, by the three figures below.
+/// What a room may take in actors, threads and processes.
 const MOST_FOOTPRINT: usize = 256 << 20;
-const ACTOR: usize = 8 << 10;
-const THREAD: usize = 256 << 10;
-const PROCESS: usize = 4 << 20;
 
 pub(crate) struct WaitingRoom {
     most_buffered: usize,
     most_for_a_caller: usize,
-    occupants: Mutex<Occupants>,
+    state: Mutex<State>,
 }
 
 #[derive(Default)]
-struct Occupants {
+struct State {
+    by_caller: HashMap<String, Share>,
+    total: Weight,
+}
+
+#[derive(Default)]
+struct Share {
     /// By ticket, so oldest first.
-    all: BTreeMap<u64, Occupant>,
-    by_caller: HashMap<String, BTreeSet<u64>>,
-    footprint: usize,
-    buffered: usize,
+    occupants: BTreeMap<u64, Occupant>,
+    total: Weight,
 }
 
-struct Occupant {
-    call: Weak<Call>,
-    /// Anonymous callers cannot be told apart, so they have no bound of their own.
-    caller: Option<String>,
-    footprint: usize,
-    buffered: usize,
+#[derive(Clone, Copy, Default)]
+pub(super) struct Weight {
+    pub(super) footprint: usize,
+    pub(super) buffered: usize,
 }
 
-/// What a call has given up.
-pub(super) struct Aside {
-    ticket: u64,
-    threads: usize,
-    had_callers_place: bool,
+pub(super) struct Occupant {
+    pub(super) call: Weak<dyn Stoppable>,
+    pub(super) weight: Weight,
+    /// False for a task, which was acknowledged, and for a call whose wait is over.
+    pub(super) can_give_way: bool,
 }
 
-impl Occupants {
-    fn add(&mut self, ticket: u64, new: Occupant) {
-        self.footprint += new.footprint;
-        self.buffered += new.buffered;
-        if let Some(caller) = &new.caller {
-            self.by_caller.entry(caller.clone()).or_default().insert(ticket);
-        }
-        self.all.insert(ticket, new);
+/// Who has to go before a newcomer fits.
+enum InTheWay {
+    NoOne,
+    This(String, u64),
+    /// Its caller holds the most, and has no other call that can go.
+    Newcomer,
+}
+
+impl Weight {
+    fn change(&mut self, by: Self, operation: fn(usize, usize) -> usize) {
+        self.footprint = operation(self.footprint, by.footprint);
+        self.buffered = operation(self.buffered, by.buffered);
     }
+}
 
-    fn remove(&mut self, ticket: u64) -> Option<Occupant> {
-        let gone = self.all.remove(&ticket)?;
-        self.footprint -= gone.footprint;
-        self.buffered -= gone.buffered;
-        if let Some(caller) = &gone.caller
-            && self.by_caller.get_mut(caller).is_some_and(|it| it.remove(&ticket) && it.is_empty())
-        {
+impl State {
+    fn remove(&mut self, caller: &str, ticket: u64) -> Option<Occupant> {
+        let share = self.by_caller.get_mut(caller)?;
+        let gone = share.occupants.remove(&ticket)?;
+        share.total.change(gone.weight, usize::saturating_sub);
+        self.total.change(gone.weight, usize::saturating_sub);
+        if share.occupants.is_empty() {
             self.by_caller.remove(caller);
         }
         Some(gone)
@@ -78,136 +78,81 @@ impl WaitingRoom {
     pub(crate) fn new(settings: &Settings) -> Self {
         let (most_buffered, most_for_a_caller) =
             (settings.max_buffered / 4, settings.caller_concurrency);
-        Self { most_buffered, most_for_a_caller, occupants: Mutex::default() }
+        Self { most_buffered, most_for_a_caller, state: Mutex::default() }
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.occupants.lock().all.len()
+        self.state.lock().by_caller.values().map(|share| share.occupants.len()).sum()
     }
 
-    /// The ticket of one that would have to go before `new` fits.
-    fn in_the_way(&self, occupants: &Occupants, new: &Occupant) -> Option<u64> {
-        let own = new.caller.as_ref().and_then(|caller| occupants.by_caller.get(caller));
-        if let Some(own) = own.filter(|own| own.len() >= self.most_for_a_caller) {
-            return own.first().copied();
+    /// Gives a ticket, having stopped those in the way. With none, the newcomer has been stopped
+    /// itself if it can give way. Anonymous callers are not `known`, and have no bound of their own.
+    pub(super) fn enter(&self, caller: &str, is_known: bool, new: Occupant) -> Option<u64> {
+        let (mut state, mut displaced) = (self.state.lock(), Vec::new());
+        let ticket = loop {
+            match self.in_the_way(&state, caller, is_known, new.weight) {
+                InTheWay::This(caller, ticket) => displaced.extend(state.remove(&caller, ticket)),
+                InTheWay::Newcomer => {
+                    displaced.extend(Some(new).filter(|new| new.can_give_way));
+                    break None;
+                }
+                InTheWay::NoOne => {
+                    state.total.change(new.weight, usize::saturating_add);
+                    let (ticket, share) =
+                        (next_id(), state.by_caller.entry(caller.into()).or_default());
+                    share.total.change(new.weight, usize::saturating_add);
+                    share.occupants.insert(ticket, new);
+                    break Some(ticket);
+                }
+            }
+        };
+        drop(state);
+        displaced.iter().filter_map(|it| it.call.upgrade()).for_each(|it| it.stop(Stop::Displaced));
+        ticket
+    }
+
+    pub(super) fn set_can_give_way(&self, caller: &str, ticket: u64, can_give_way: bool) {
+        let mut state = self.state.lock();
+        if let Some(it) =
+            state.by_caller.get_mut(caller).and_then(|it| it.occupants.get_mut(&ticket))
+        {
+            it.can_give_way = can_give_way;
         }
-        let mut all = occupants.all.iter();
-        let found = if occupants.footprint + new.footprint > MOST_FOOTPRINT {
-            all.next()
-        } else if new.buffered > 0 && occupants.buffered + new.buffered > self.most_buffered {
-            all.find(|(_, occupant)| occupant.buffered > 0)
+    }
+
+    pub(super) fn leave(&self, caller: &str, ticket: u64) {
+        self.state.lock().remove(caller, ticket);
+    }
+
+    fn in_the_way(&self, state: &State, caller: &str, is_known: bool, new: Weight) -> InTheWay {
+        let own = state.by_caller.get(caller);
+        let heaviest = |measure: fn(Weight) -> usize| {
+            let with_new = own.map_or(0, |share| measure(share.total)) + measure(new);
+            let most = state.by_caller.iter().max_by_key(|(_, share)| measure(share.total));
+            most.filter(|(_, share)| measure(share.total) > with_new).map_or(caller, |(key, _)| key)
+        };
+        // One message may be larger than the room.
+        let buffered = Some(state.total.buffered).filter(|&held| held > 0 && new.buffered > 0);
+        let (loser, is_for_bytes) = if buffered
+            .is_some_and(|it| it + new.buffered > self.most_buffered)
+        {
+            (heaviest(|weight| weight.buffered), true)
+        } else if is_known && own.is_some_and(|own| own.occupants.len() >= self.most_for_a_caller) {
+            (caller, false)
+        } else if state.total.footprint + new.footprint > MOST_FOOTPRINT {
+            (heaviest(|weight| weight.footprint), false)
         } else {
-            None
+            return InTheWay::NoOne;
         };
-        found.map(|(ticket, _)| *ticket)
-    }
 
-    /// In a full room, those who have waited longest are stopped if `may_displace`: their clients
-    /// are the likeliest to have gone. Otherwise there is no ticket.
-    fn enter(&self, new: Occupant, may_displace: bool) -> Option<u64> {
-        let (ticket, mut occupants) = (next_id(), self.occupants.lock());
-        let mut displaced = Vec::new();
-        while let Some(oldest) = self.in_the_way(&occupants, &new) {
-            displaced.extend(may_displace.then(|| occupants.remove(oldest))?);
-        }
-        occupants.add(ticket, new);
-        drop(occupants);
-        let displaced = displaced.iter().filter_map(|occupant| occupant.call.upgrade());
-        displaced.for_each(|call| call.stop(Stop::Displaced));
-        Some(ticket)
-    }
-}
-
-impl Call {
-    /// Waits for an answer with no running place, and then for the call's turn to go on.
-    pub(crate) async fn awaiting_client<T>(
-        self: &Arc<Self>,
-        answer: impl Future<Output = T>,
-    ) -> Result<T, Stop> {
-        let mut answer = pin!(self.until_stopped(answer));
-        if let Some(at_once) = poll_immediate(&mut answer).await {
-            return at_once;
-        }
-        let question = OpenQuestion::new(self);
-        let answer = answer.await?;
-        drop(question);
-        self.until_stopped(self.come_back()).await.map(|()| answer)
-    }
-
-    /// The handler's places and the server's, and the room to wait in.
-    fn quarters(&self) -> (&Places, &Places, &WaitingRoom) {
-        let runtime = &self.runtime;
-        match self.attempt().and(self.entry.task()) {
-            Some(policy) => (&policy.running, &runtime.tasks.running, &runtime.tasks.asking),
-            None => (&self.entry.gate.running, &runtime.gate.running, &runtime.asking),
-        }
-    }
-
-    fn step_aside(self: &Arc<Self>) {
-        let mut state = self.state.lock();
-        let is_a_matter_here = self.entry.lane == Lane::Work && !self.runtime.isolation.is_worker();
-        if !is_a_matter_here || state.aside.is_some() || state.is_concluded {
-            return;
-        }
-        let is_isolated = self.entry.tool().is_some_and(|tool| tool.workers.is_some());
-        let occupant = Occupant {
-            call: Arc::downgrade(self),
-            caller: self.caller().claims().map(|claims| claims.key.clone()),
-            footprint: ACTOR + THREAD * state.threads + if is_isolated { PROCESS } else { 0 },
-            buffered: self.charge.bytes() + state.reading.bytes(),
+        let occupants = state.by_caller.get(loser).into_iter().flat_map(|share| &share.occupants);
+        let mut willing = occupants.filter(|(_, it)| it.can_give_way);
+        // The oldest is the likeliest to have been abandoned.
+        let found = match is_for_bytes {
+            true => (willing.filter(|(_, it)| it.weight.buffered > 0))
+                .min_by_key(|(_, it)| Reverse(it.weight.buffered)),
+            false => willing.next(),
         };
-        // A task was acknowledged, so it is never displaced.
-        let is_a_task = self.attempt().is_some();
-        let Some(ticket) = self.quarters().2.enter(occupant, !is_a_task) else { return };
-        let had_callers_place = state.callers_permit.take().is_some();
-        state.aside = Some(Aside { ticket, threads: state.threads, had_callers_place });
-        state.server_permit = None;
-        state.permit.take_if(|_| !self.entry.keeps_place);
-        self.runtime.pool.note_stuck(state.threads);
-        if is_a_task {
-            self.runtime.tasks.note_room();
-        }
-    }
-
-    /// Takes running places again, unless another question is open.
-    async fn come_back(&self) {
-        let is_due =
-            |state: &super::call::CallState| state.aside.is_some() && state.open_questions == 0;
-        if !is_due(&self.state.lock()) {
-            return;
-        }
-        let (of_handler, of_server, _) = self.quarters();
-        let handler = if self.entry.keeps_place { None } else { Some(of_handler.take().await) };
-        let server = of_server.take().await;
-        let mut state = self.state.lock();
-        let Some(aside) = is_due(&state).then(|| state.aside.take()).flatten() else { return };
-        (state.permit, state.server_permit) = (state.permit.take().or(handler), Some(server));
-        if aside.had_callers_place {
-            let again = self.runtime.quota_of(self.caller(), |quota| quota.place_in(Lane::Work));
-            state.callers_permit = again.flatten();
-        }
-        self.leave_room(aside);
-    }
-
-    pub(super) fn leave_room(&self, aside: Aside) {
-        self.runtime.pool.note_unstuck(aside.threads);
-        self.quarters().2.occupants.lock().remove(aside.ticket);
-    }
-}
-
-/// If the wait is given up, the call goes on from the room until it ends or is answered.
-struct OpenQuestion<'a>(&'a Call);
-
-impl<'a> OpenQuestion<'a> {
-    fn new(call: &'a Arc<Call>) -> Self {
-        call.state.lock().open_questions += 1;
-        call.step_aside();
-        Self(call)
-    }
-}
-
-impl Drop for OpenQuestion<'_> {
-    fn drop(&mut self) {
-        self.0.state.lock().open_questions -= 1;
+        found.map_or(InTheWay::Newcomer, |(ticket, _)| InTheWay::This(loser.into(), *ticket))
     }
 }

@@ -252,7 +252,9 @@ impl<'r> Walk<'r> {
         let fits = |likeness| Seen::of(node).is_ok_and(|it| self.resembles(shape, &it, likeness));
         match node.json() {
             "null" => shape.has_default || !fits(Likeness::Fields),
-            "\"null\"" => self.conversion == Conversion::Lossless && !fits(Likeness::Type),
+            json if json.len() < 32 && node.text().is_some_and(|text| text == "null") => {
+                self.conversion == Conversion::Lossless && !fits(Likeness::Type)
+            }
             _ => false,
         }
     }

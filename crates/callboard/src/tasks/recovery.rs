@@ -110,10 +110,13 @@ fn retry(task: &StoredTask, fate: Fate) -> Retry {
     let next = task.attempts + u64::from(is_counted);
     let mut status =
         Status::saying(State::Working, format!("Interrupted. Attempt {next} of {most} is queued"));
-    let round = if let Fate::Repeat(round) = fate { round } else { 0 };
-    status.trial = (next >= most).then_some(Trial { round, is_passed: false });
-    let delay =
-        (FIRST_BACKOFF * (1 << task.attempts.saturating_sub(1).min(16))).min(LONGEST_BACKOFF);
+    let (round, doublings) = match fate {
+        Fate::Repeat { round, was_on_trial: true } => (round, 0),
+        Fate::Repeat { round, .. } => (round, task.attempts.saturating_sub(1)),
+        _ => (0, task.attempts.saturating_sub(1)),
+    };
+    status.trial = (next >= most).then_some(Trial { round, ..Trial::default() });
+    let delay = (FIRST_BACKOFF * (1 << doublings.min(16))).min(LONGEST_BACKOFF);
     Retry { lease: task.lease(), status: status.to_json(), delay, is_counted }
 }
 

@@ -16,6 +16,7 @@ use serde_json::Value;
 use tokio::sync::{Notify, OwnedSemaphorePermit, oneshot};
 use tokio::time::{Instant, sleep_until};
 
+use super::blame::Trial;
 use super::task::{Status, Task};
 use super::{AttemptBrief, Policy};
 use crate::runtime::admission::{Admission, Permits};
@@ -184,9 +185,10 @@ impl Attempt {
         reason
     }
 
-    fn pass_trial(&self, live: &mut Live) {
-        if let Some(trial) = live.status.trial.as_mut().filter(|trial| !trial.is_passed) {
-            trial.is_passed = true;
+    fn pass_trial(&self, live: &mut Live, has_moved_on: bool) {
+        let is_news = |trial: &&mut Trial| !trial.is_passed || has_moved_on && !trial.has_moved_on;
+        if let Some(trial) = live.status.trial.as_mut().filter(is_news) {
+            (trial.is_passed, trial.has_moved_on) = (true, has_moved_on);
             self.save_by(live, Instant::now());
         }
     }
@@ -216,6 +218,14 @@ impl Attempt {
                 (live.save_at, patience.and_then(|it| live.last_heard.checked_add(it)), is_asking)
             };
             if stall_at.is_some_and(|time| time <= Instant::now()) {
+                // Waiting for its turn after an answer is no stall.
+                let queued =
+                    self.call.get().and_then(Weak::upgrade).and_then(|call| call.last_queued());
+                let mut live = self.live.lock();
+                if let Some(queued) = queued.filter(|&at| at > live.last_heard) {
+                    live.last_heard = queued;
+                    continue;
+                }
                 is_stopped = true;
                 self.stop(Stop::Stalled);
                 continue;
@@ -228,7 +238,7 @@ impl Attempt {
                 () = at(stall_at) => {}
                 () = at(trial_ends) => {
                     trial_ends = None;
-                    self.pass_trial(&mut self.live.lock());
+                    self.pass_trial(&mut self.live.lock(), false);
                 }
                 () = at(save_at) => self.save().await,
                 () = self.runtime.reaches(Phase::Draining), if yields => {

@@ -68,7 +68,7 @@ impl Attempt {
             let mut live = self.live.lock();
             live.awaited.insert(key.clone(), sender);
             live.status.questions.insert(key.clone(), question);
-            self.pass_trial(&mut live);
+            self.pass_trial(&mut live, true);
             self.save_by(&mut live, Instant::now());
         }
         answer.await.map_err(|_| Stop::Cancelled)?.map_err(HandlerError::new)

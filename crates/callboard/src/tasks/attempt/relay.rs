@@ -52,8 +52,8 @@ impl Attempt {
             return Err(self.let_go().await.into());
         }
         let mut live = self.live.lock();
-        if live.status.trial.is_some_and(|trial| trial.round == 0) {
-            self.pass_trial(&mut live);
+        if live.status.trial.is_some_and(|trial| !trial.is_last()) {
+            self.pass_trial(&mut live, true);
         }
         Ok(Value::Null)
     }

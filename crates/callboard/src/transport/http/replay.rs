@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt::Write;
+use std::ops::Bound;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
@@ -41,6 +42,8 @@ struct Deserted {
     /// Each one's id, and its size if it was delivered.
     in_order: BTreeMap<Rank, (u64, usize)>,
     delivered_bytes: usize,
+    /// When they were last found to hold too little to make room.
+    too_few_at: Option<Instant>,
 }
 
 /// With a number that grows, so that the oldest goes first.
@@ -178,7 +181,9 @@ impl Replays {
             };
             let is_old =
                 state.unwanted_since.get_or_insert_with(Instant::now).elapsed() >= KEEP_FOR;
-            if is_over && (is_old || replay.session.standing() == Standing::Ended) {
+            if is_over
+                && (is_old || replay.is_standalone || replay.session.standing() == Standing::Ended)
+            {
                 expired.push(rank);
             } else if is_old {
                 (state.sent, state.sent_bytes, state.charge) = Default::default();
@@ -187,12 +192,26 @@ impl Replays {
         expired.into_iter().for_each(|rank| self.forget(rank));
     }
 
-    /// Forgets streams that have no reader, until the process holds no more than `bytes`.
-    pub(crate) fn give_way(&self, bytes: usize) {
-        while budget::held() > bytes
-            && let Some(rank) = self.first_to_go(|_| true)
+    /// Forgets streams that have no reader, if that brings what the process holds within `limit`.
+    pub(crate) fn give_way(&self, limit: usize) {
+        /// Spares a flood of refusals the search.
+        const LOOK_EVERY: Duration = Duration::from_millis(50);
+        if self.deserted.lock().too_few_at.is_some_and(|at| at.elapsed() < LOOK_EVERY) {
+            return;
+        }
+        // A little more than is needed, or each request would search again.
+        let needed = budget::held().saturating_sub(limit);
+        let (mut chosen, mut freed, mut after) = (Vec::new(), 0, Bound::Unbounded);
+        while freed < needed + limit / 16
+            && let Some((rank, id)) = self.next_deserted(after)
         {
-            self.forget(rank);
+            let held = self.by_id.get(&id).map_or(0, |replay| replay.held());
+            chosen.extend((held > 0).then_some(rank));
+            (freed, after) = (freed + held, Bound::Excluded(rank));
+        }
+        match freed >= needed {
+            true => chosen.into_iter().for_each(|rank| self.forget(rank)),
+            false => self.deserted.lock().too_few_at = Some(Instant::now()),
         }
     }
 
@@ -204,9 +223,13 @@ impl Replays {
         self.by_id.clear();
     }
 
-    fn first_to_go(&self, is_needed: impl FnOnce(&Deserted) -> bool) -> Option<Rank> {
+    fn next_deserted(&self, after: Bound<Rank>) -> Option<(Rank, u64)> {
         let deserted = self.deserted.lock();
-        deserted.in_order.keys().next().copied().filter(|_| is_needed(&deserted))
+        deserted
+            .in_order
+            .range((after, Bound::Unbounded))
+            .next()
+            .map(|(rank, (id, _))| (*rank, *id))
     }
 
     fn forget(&self, rank: Rank) {
@@ -221,6 +244,13 @@ impl Replays {
 }
 
 impl Replay {
+    /// What it is charged for.
+    fn held(&self) -> usize {
+        let state = self.state.lock();
+        let sizes = state.sent.iter().map(|(_, run)| run.len()).chain([self.outbox.backlog()]);
+        state.charge.bytes() + sizes.map(|size| size - size % budget::PAGE).sum::<usize>()
+    }
+
     fn id_prefix(&self) -> String {
         format!("{}{}{:x}-", if self.is_standalone { 'g' } else { 'p' }, self.holder, self.id)
     }
@@ -308,7 +338,7 @@ impl Drop for Reader {
             state.sent.iter().map(|(_, run)| run.len()).filter(|&it| it < budget::PAGE).sum();
         let (worth, charged, delivered) = match (state.is_delivered, replay.is_standalone) {
             (true, _) => (Worth::Delivered, 0, state.sent_bytes + OVERHEAD),
-            // A session has few of these.
+            // A session has one of these, but for a moment.
             (_, true) => (Worth::Notifications, short, 0),
             // However small, it counts, so that they cannot pile up unseen.
             _ => (Worth::Response, short + budget::PAGE, 0),
@@ -319,7 +349,10 @@ impl Drop for Reader {
         deserted.in_order.insert(rank, (replay.id, delivered));
         deserted.delivered_bytes += delivered;
         drop((deserted, state));
-        while let Some(rank) = replays.first_to_go(|it| it.delivered_bytes > KEPT_FOR_DELIVERED) {
+        let has_too_many = || replays.deserted.lock().delivered_bytes > KEPT_FOR_DELIVERED;
+        while has_too_many()
+            && let Some((rank @ (Worth::Delivered, _), _)) = replays.next_deserted(Bound::Unbounded)
+        {
             replays.forget(rank);
         }
     }

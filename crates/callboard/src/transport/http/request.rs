@@ -151,7 +151,12 @@ pub(super) async fn read_body<B: Body + Unpin>(
         }
         whole.put(data);
         charge.resize(whole.len());
-        if whole.len() >= budget::PAGE && !runtime.holds_at_most(runtime.settings.max_buffered) {
+        // Nothing gives way to an upload that is not going to fit.
+        let room = runtime
+            .settings
+            .max_buffered
+            .checked_sub((stated as usize).saturating_sub(whole.len()));
+        if whole.len() >= budget::PAGE && !room.is_some_and(|room| runtime.holds_at_most(room)) {
             let error = runtime.refuse(Refusal::Memory);
             return Err(Rejection::unavailable(error));
         }
