@@ -335,3 +335,17 @@ tests:
             exp_annotations:
               summary: a has used over 80% of its file descriptors
               description: New connections will soon have to wait. Raise the hard limit on open files.
+
+  - interval: 1m
+    input_series:
+      - series: callboard_event_loop_stalled_seconds{job="callboard", instance="a"}
+        values: 0 3 63
+    alert_rule_test:
+      - { eval_time: 1m, alertname: CallboardEventLoopStalled }
+      - eval_time: 2m
+        alertname: CallboardEventLoopStalled
+        exp_alerts:
+          - exp_labels: { severity: critical, job: callboard, instance: a }
+            exp_annotations:
+              summary: No call can run on a
+              description: Its event loop has stalled. The admin address's /healthz names the tool that blocks it.

@@ -133,6 +133,13 @@ groups:
           summary: "The task queue of {{ $labels.job }} is over half full"
           description: Tasks arrive faster than they finish. Add replicas, or raise --max-tasks.
 
+      - alert: CallboardEventLoopStalled
+        expr: callboard_event_loop_stalled_seconds > 10
+        labels: { severity: critical }
+        annotations:
+          summary: "No call can run on {{ $labels.instance }}"
+          description: Its event loop has stalled. The admin address's /healthz names the tool that blocks it.
+
       - alert: CallboardEventLoopSlow
         expr: histogram_quantile(0.99, rate(callboard_event_loop_delay_seconds_bucket[5m])) > 0.1
         for: 10m
