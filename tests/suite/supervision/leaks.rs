@@ -184,14 +184,13 @@ fn every_budget_and_table_returns_to_zero() {
     verdict.unwrap();
 }
 
-/// `SOAK_SECONDS` sets the length of each of its rounds.
+/// `SOAK_ROUNDS` makes it longer.
 #[test]
 #[ignore = "takes over a minute"]
 fn a_soak_leaves_memory_descriptors_and_every_gauge_where_they_were() {
-    const ROUNDS: u64 = 4;
-    const CLIENTS: u64 = 4;
-    let length =
-        Duration::from_secs(std::env::var("SOAK_SECONDS").map_or(12, |it| it.parse().unwrap()));
+        const CLIENTS: u64 = 4;
+    const ROUND: Duration = Duration::from_secs(12);
+    let rounds = std::env::var("SOAK_ROUNDS").map_or(4, |it| it.parse().unwrap());
     let server = on_http(&FLAGS);
     // Each worker that is kept warm has its pipes and a handle on its process.
     let descriptors = || {
@@ -199,7 +198,7 @@ fn a_soak_leaves_memory_descriptors_and_every_gauge_where_they_were() {
         server.metric("process_open_fds", &[]) - 3 * workers
     };
     let round = |number: u64| {
-        let end = Instant::now() + length;
+        let end = Instant::now() + ROUND;
         std::thread::scope(|scope| {
             for seed in number * CLIENTS..(number + 1) * CLIENTS {
                 let server = &server;
@@ -227,7 +226,7 @@ fn a_soak_leaves_memory_descriptors_and_every_gauge_where_they_were() {
 
     let first = round(0);
     let at_first = descriptors();
-    let least_later = (1..ROUNDS).map(round).skip(1).min().unwrap();
+    let least_later = (1..rounds).map(round).skip(1).min().unwrap();
     assert!(least_later < first * 3 / 2, "memory grew from {first} to {least_later} KiB");
     wait_until("the descriptors to be closed", || descriptors() <= at_first);
     for outcome in ["ok", "crash", "timeout", "cancelled", "input_required"] {
