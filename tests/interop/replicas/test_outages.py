@@ -69,6 +69,26 @@ def test_a_database_that_hangs_past_the_leases_holds_up_no_call_and_ends_no_task
     assert modern.task(task)["result"]["content"][0]["text"] == "Deleted a"
 
 
+def test_a_busy_replica_writes_again_after_its_database_was_read_only(start, database):
+    replica = start("everything").ready()
+    client = Roaming(replica)
+    earlier = client.submit("slow_compute", seconds=0)
+    client.task(earlier)
+    setting = "default_transaction_read_only"
+    database.sql(f"ALTER DATABASE postgres SET {setting} = on")
+    try:
+        others = "backend_type = 'client backend' AND pid <> pg_backend_pid()"
+        database.sql(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {others}")
+        wait_for(lambda: "result" in client.request("tasks/get", taskId=earlier), "a read to work")
+        assert is_retryable(client.call("slow_compute"))
+    finally:
+        database.sql(f"SET TRANSACTION READ WRITE; ALTER DATABASE postgres RESET {setting}")
+
+    wait_for(lambda: not is_retryable(client.call("slow_compute")), "a task to be accepted")
+    assert client.task(client.submit("slow_compute"))["status"] == "completed"
+    assert Roaming(replica, LEGACY).text("greet", name="Ada") == "Hello, Ada!"
+
+
 def test_a_replica_is_not_ready_until_its_database_is(start, postgres):
     postgres.stop()
     replica = start("everything")

@@ -24,6 +24,7 @@ CALLS = {
     "spawn_tree": [],
     "admin_only": [],  # An anonymous caller is refused before it runs.
     "job_poison": [],
+    "job_tidy": [],
     "failing_job": [],  # It can only be a task. See test_tasks.py.
     "isolated_spin": [],
 }

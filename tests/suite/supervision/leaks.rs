@@ -188,7 +188,7 @@ fn every_budget_and_table_returns_to_zero() {
 #[test]
 #[ignore = "takes over a minute"]
 fn a_soak_leaves_memory_descriptors_and_every_gauge_where_they_were() {
-        const CLIENTS: u64 = 4;
+    const CLIENTS: u64 = 4;
     const ROUND: Duration = Duration::from_secs(12);
     let rounds = std::env::var("SOAK_ROUNDS").map_or(4, |it| it.parse().unwrap());
     let server = on_http(&FLAGS);

@@ -1,5 +1,5 @@
 #!/bin/sh
-# A legacy MCP server whose lists change, and whose replies can be dense.
+# A legacy MCP server whose lists change, whose replies can be dense, and which can stop reading.
 
 reply() { printf '{"jsonrpc":"2.0","id":%s,"result":%s}\n' "$id" "$1"; }
 say() { reply "{\"content\":[{\"type\":\"text\",\"text\":\"$1\"}]}"; }
@@ -20,11 +20,16 @@ while read -r line; do
     *'"tools/list"'*)
         echo once >>listings
         # shellcheck disable=SC2086
-        all=$(tool cancel_task edition change structured content error log $more)
+        all=$(tool cancel_task edition change structured content error log deafen $more)
         reply '{"tools":['"${all%,}"']}'
         ;;
     *'"name":"edition"'*) say "$edition" ;;
-    *'"name":"change"'*)
+        *'"name":"deafen"'*)
+        exec <&-
+        say $$
+        exec sleep 600
+        ;;
+*'"name":"change"'*)
         edition=$((edition + 1)) more=added
         echo '{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}'
         say changed

@@ -57,6 +57,19 @@ fn no_call_falls_in_a_gap_while_definitions_change() {
 }
 
 #[test]
+fn a_server_that_closes_its_input_is_ended_and_replaced() {
+    let home = Home::new();
+    let mut client = home.serve_stdio(&["--", "sh", CHANGING]);
+    let deafen = client.call("deafen", json!({}));
+    let deaf = client.text(deafen);
+    wait_for(|| {
+        let call = client.call("edition", json!({}));
+        client.response(call)["result"]["content"][0]["text"] == "1"
+    });
+    wait_for(|| !is_running(&deaf));
+}
+
+#[test]
 fn a_servers_own_cancel_task_gives_way_and_leaves_tasks_whole() {
     let home = Home::new();
     let served = home.serve(&["--tool", "edition.task=true", "--", "sh", CHANGING]);
