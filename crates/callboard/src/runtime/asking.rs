@@ -12,7 +12,7 @@ use super::ending::Stop;
 use super::waiting_room::{Occupant, WaitingRoom, Weight};
 
 /// About what each takes of memory while it waits.
-const ACTOR: usize = 8 << 10;
+const ACTOR: usize = 16 << 10;
 const THREAD: usize = 256 << 10;
 const PROCESS: usize = 4 << 20;
 
