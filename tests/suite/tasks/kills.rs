@@ -16,6 +16,8 @@ use crate::support::wait_until;
 const KILLS: usize = 50;
 /// The requests that are kept in flight.
 const WINDOW: usize = 6;
+/// The id of a `tasks/get` that was sent before its task was seen to end.
+const EARLY_LOOK: &str = "early look";
 
 /// A linear congruential generator, with Knuth's constants.
 struct Dice(u64);
@@ -49,6 +51,9 @@ impl Ledger {
                 self.cancelled.push(id.clone());
                 about("tasks/cancel", &id)
             }
+            (1..12, Some(id)) if !self.endings.contains_key(&id) => {
+                request(EARLY_LOOK, "tasks/get", json!({ "taskId": id }))
+            }
             (1..12, Some(id)) => about("tasks/get", &id),
             _ => {
                 let tool = ["job", "job_once"][dice.below(2)];
@@ -62,7 +67,9 @@ impl Ledger {
         assert!(task.is_object(), "a request failed, or a task was lost: {response}");
         match response["id"].as_str().unwrap() {
             "tasks/cancel" => {}
-            "tasks/get" => match self.endings.get(&id_in(response)) {
+            // It may have been read before a look that was answered first.
+            EARLY_LOOK if !is_over(task) => {}
+            EARLY_LOOK | "tasks/get" => match self.endings.get(&id_in(response)) {
                 Some(ending) => assert_eq!(task, ending, "a final status changed"),
                 None if is_over(task) => drop(self.endings.insert(id_in(response), task.clone())),
                 None => {}
