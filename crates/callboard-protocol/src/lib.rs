@@ -5,6 +5,7 @@
 //! that their pages hide, may change in any release.
 #![warn(missing_docs)]
 
+mod annotations;
 mod capabilities;
 mod content;
 mod definitions;
@@ -25,8 +26,9 @@ pub mod tasks;
 mod uri_template;
 mod writer;
 
+pub use annotations::{Annotations, Role};
 pub use capabilities::{Capability, ClientCapabilities};
-pub use content::{Annotations, Content, ContentKind, ResourceBody, ResourceContents, Role};
+pub use content::{Content, ContentKind, ResourceBody, ResourceContents};
 pub use definitions::{
     Definition, Icon, Implementation, PromptArgument, PromptDefinition, ResourceDefinition,
     TemplateDefinition, ToolAnnotations, ToolDefinition,

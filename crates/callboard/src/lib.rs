@@ -40,7 +40,6 @@ mod output;
 mod questions;
 mod replicas;
 mod runtime;
-mod schema;
 mod storage;
 mod tasks;
 mod telemetry;

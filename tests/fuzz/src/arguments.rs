@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::schema::{Conversion, Deriver, Direction, Rules};
+use callboard_schema::{Conversion, Deriver, Direction, Rules};
 
 #[derive(Deserialize, JsonSchema)]
 struct Arguments {

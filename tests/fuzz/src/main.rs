@@ -19,7 +19,6 @@ macro_rules! included {
 }
 
 included! {
-    schema = "../../../crates/callboard/src/schema/mod.rs",
     pages = "../../../crates/callboard/src/output/pages.rs",
     commands = "../../../crates/callboard-cli/src/commands/mod.rs",
     config = "../../../crates/callboard-cli/src/config/mod.rs",

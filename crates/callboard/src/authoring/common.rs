@@ -13,7 +13,7 @@ use crate::runtime::admission::{Gate, Lane};
 use crate::runtime::entry::{Body, Entry};
 use crate::runtime::scope::Scope;
 use crate::runtime::{Runtime, next_id};
-use crate::schema::Conversion;
+use callboard_schema::Conversion;
 
 /// Enough for blocking I/O to overlap well, and little to lose when every one of them hangs.
 pub(super) const THREADS_FOR_ONE_HANDLER: usize = 64;

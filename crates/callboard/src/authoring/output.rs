@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::HandlerError;
-use crate::schema::{Deriver, Direction, all_finite};
+use callboard_schema::{Deriver, Direction, all_finite};
 
 /// A type that a tool can return, alone or in a `Result`.
 ///
@@ -74,7 +74,7 @@ impl<T: Serialize + JsonSchema + Send + 'static> ToolOutput<Data> for T {
         }
         let mut deriver = Deriver::new(Direction::Output);
         let own = deriver.part::<T>();
-        let (layout, root) = if crate::schema::is_plain_object(&own) {
+        let (layout, root) = if callboard_schema::is_plain_object(&own) {
             (Layout::Object, own)
         } else {
             let properties = json!({ "result": own });

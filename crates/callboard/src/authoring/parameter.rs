@@ -10,8 +10,8 @@ use serde::de::{self, DeserializeOwned, Deserializer, Visitor};
 use serde_json::Value;
 
 use crate::runtime::entry::Completer;
-use crate::schema::Deriver;
 use crate::{CompletionRequest, Context, HandlerError, State};
+use callboard_schema::Deriver;
 
 /// A type that a handler can take: an argument that has a schema, [`State<T>`] or [`Context`].
 #[diagnostic::on_unimplemented(

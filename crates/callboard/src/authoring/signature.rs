@@ -15,8 +15,8 @@ use crate::runtime::budget::PAGE;
 use crate::runtime::call::Call;
 use crate::runtime::entry::Completer;
 use crate::runtime::reading::unhurried;
-use crate::schema::{Conversion, Deriver, Direction, Path, Rules, portable};
 use crate::{Context, HandlerError};
+use callboard_schema::{Conversion, Deriver, Direction, Path, Rules, portable};
 
 /// Collects parameters. `L` is their types so far, as nested pairs: `(((), A), B)`.
 #[doc(hidden)]
@@ -118,7 +118,7 @@ impl Input {
     /// The input whose arguments are the fields of a struct.
     pub(crate) fn of<A: schemars::JsonSchema>() -> Self {
         let (mut input, derived) = (Self::default(), Deriver::root::<A>(Direction::Input));
-        if !crate::schema::is_plain_object(&derived) {
+        if !callboard_schema::is_plain_object(&derived) {
             input.mistakes.push("its arguments must be a struct with named fields".into());
         }
         input.describe(derived);

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{Question, RawQuestion, parse_answer};
 use crate::HandlerError;
-use crate::schema::{Conversion, Deriver, Direction, Rules, form, without_place};
+use callboard_schema::{Conversion, Deriver, Direction, Rules, form, without_place};
 
 /// What the user did with a question.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -75,7 +75,7 @@ pub(super) fn digest(mut value: Value) -> [u8; 32] {
             }
             Value::Array(items) => items.iter_mut().for_each(normalize),
             Value::Number(number) => {
-                if let Some(whole) = crate::schema::whole(number) {
+                if let Some(whole) = callboard_schema::whole(number) {
                     *value = whole;
                 }
             }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::call::Call;
 use super::reading::{Unread, unhurried};
 use crate::HandlerError;
-use crate::schema::{Cost, Path, Problems};
+use callboard_schema::{Cost, Path, Problems};
 
 impl Call {
     /// Makes room to read arguments. If there is none, any `problems` say more than that does.

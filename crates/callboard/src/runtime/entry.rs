@@ -16,10 +16,10 @@ use super::admission::{Gate, Lane};
 use super::scope::Scope;
 
 use crate::isolation::pool::Workers;
-use crate::schema::{Conversion, Rules};
 use crate::tasks::Policy;
 use crate::telemetry::metrics::ToolMetrics;
 use crate::{CompletionRequest, Context, HandlerError, Middleware, PromptResult, ToolHandler};
+use callboard_schema::{Conversion, Rules};
 
 pub(crate) type Pending<T> = BoxFuture<'static, Result<T, HandlerError>>;
 pub(crate) type Handler<T> = Box<dyn Fn(Context) -> Pending<T> + Send + Sync>;

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use crate::runtime::call::Call;
 use crate::runtime::ending::Stop;
 use crate::runtime::relay::Request;
-use crate::schema::all_finite;
 use crate::{Context, HandlerError};
+use callboard_schema::all_finite;
 
 /// What a handler knows of its run.
 #[derive(Clone, Serialize, Deserialize)]

@@ -36,7 +36,7 @@ pub struct Tool {
 enum OutputSchema {
     Derived(Option<Value>),
     #[cfg(feature = "json-schema")]
-    HandWritten(Value, Result<Box<crate::schema::Rules>, String>),
+    HandWritten(Value, Result<Box<callboard_schema::Rules>, String>),
     /// Another server's promise, which is that server's to keep.
     Forwarded(Option<Value>),
 }
@@ -126,7 +126,7 @@ impl Tool {
     #[cfg(feature = "json-schema")]
     pub fn with_schema(name: impl Into<String>, schema: Value, handler: impl ToolHandler) -> Self {
         let mut input = Input::default();
-        match crate::schema::Rules::hand_written(&schema) {
+        match callboard_schema::Rules::hand_written(&schema) {
             Ok(rules) => input.rules = Arc::new(rules),
             Err(mistake) => input.mistakes.push(mistake),
         }
@@ -145,7 +145,7 @@ impl Tool {
     #[cfg(feature = "json-schema")]
     #[must_use]
     pub fn output_schema(mut self, schema: Value) -> Self {
-        let rules = crate::schema::Rules::hand_written(&schema).map(Box::new);
+        let rules = callboard_schema::Rules::hand_written(&schema).map(Box::new);
         self.output = OutputSchema::HandWritten(schema, rules);
         self
     }

@@ -13,8 +13,8 @@ use crate::runtime::Runtime;
 use crate::runtime::entry::{Body, Entry, ToolBody};
 use crate::runtime::reading::unhurried;
 use crate::runtime::scope::Scope;
-use crate::schema::{Conversion, Direction, Rules, portable};
 use crate::{DefinitionError, HandlerError};
+use callboard_schema::{Conversion, Direction, Rules, portable};
 
 /// Hosts put the server's name in front of a tool's, and cut the whole at 64 characters.
 const LONG_NAME: usize = 48;

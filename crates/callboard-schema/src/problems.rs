@@ -6,7 +6,7 @@ use callboard_protocol::excerpt;
 
 /// A place in the arguments, built on the stack and spelled out only for a problem.
 #[derive(Clone, Copy)]
-pub(crate) enum Path<'a> {
+pub enum Path<'a> {
     Root,
     Key(&'a Path<'a>, &'a str),
     Index(&'a Path<'a>, usize),
@@ -36,7 +36,7 @@ impl fmt::Display for Path<'_> {
 /// The problems found so far. It keeps a few for each argument, so that one long list of bad
 /// items hides no other argument and the reply stays short.
 #[derive(Debug, Default)]
-pub(crate) struct Problems {
+pub struct Problems {
     kept: Vec<(String, String)>,
     count: usize,
     has_misspelling: bool,
@@ -46,27 +46,27 @@ impl Problems {
     const MOST_FOR_ONE_ARGUMENT: usize = 5;
     const MOST: usize = 50;
 
-    pub(crate) fn add(&mut self, path: &Path<'_>, complaint: impl FnOnce() -> String) {
+    pub fn add(&mut self, path: &Path<'_>, complaint: impl FnOnce() -> String) {
         self.keep(path.argument(), || format!("`{path}` {}", complaint()));
     }
 
     /// Adds what a type's own `Deserialize` had against a value that fits the schema.
-    pub(crate) fn add_rejection(&mut self, path: &Path<'_>, error: &serde_json::Error) {
+    pub fn add_rejection(&mut self, path: &Path<'_>, error: &serde_json::Error) {
         self.add(path, || format!("is invalid: {}", excerpt(&without_place(error))));
     }
 
-    pub(super) fn add_misspelling(&mut self, path: &Path<'_>, right: &str) {
+    pub(crate) fn add_misspelling(&mut self, path: &Path<'_>, right: &str) {
         self.has_misspelling = true;
         self.add(path, || format!("is not known: spell it `{right}`"));
     }
 
     /// These problems if they include a misspelt name, which no schema can object to; else none.
     #[cfg(feature = "json-schema")]
-    pub(super) fn if_misspelt(self) -> Self {
+    pub(crate) fn if_misspelt(self) -> Self {
         if self.has_misspelling { self } else { Self::default() }
     }
 
-    pub(super) fn merge(&mut self, other: Self) {
+    pub(crate) fn merge(&mut self, other: Self) {
         self.has_misspelling |= other.has_misspelling;
         self.count += other.count - other.kept.len();
         for (argument, text) in other.kept {
@@ -81,15 +81,15 @@ impl Problems {
         }
     }
 
-    pub(crate) fn about(&self, argument: &str) -> usize {
+    pub fn about(&self, argument: &str) -> usize {
         self.kept.iter().filter(|(about, _)| about == argument).count()
     }
 
-    pub(crate) fn count(&self) -> usize {
+    pub fn count(&self) -> usize {
         self.count
     }
 
-    pub(crate) fn into_result(self) -> Result<(), Self> {
+    pub fn into_result(self) -> Result<(), Self> {
         if self.count == 0 { Ok(()) } else { Err(self) }
     }
 }
@@ -106,7 +106,7 @@ impl fmt::Display for Problems {
 }
 
 /// serde_json's place is in a part of the message, and would mislead.
-pub(crate) fn without_place(error: &serde_json::Error) -> String {
+pub fn without_place(error: &serde_json::Error) -> String {
     let (text, place) =
         (error.to_string(), format!(" at line {} column {}", error.line(), error.column()));
     text.strip_suffix(&place).unwrap_or(&text).into()

@@ -1,17 +1,23 @@
 //! A whole schema, compiled, and the checks that callers make with it.
 
+mod convert;
+mod describe;
+mod rewrite;
+mod unions;
+
 use std::borrow::Cow;
 use std::collections::HashMap;
 
 use callboard_protocol::Outline;
 use serde_json::Value;
 
-use super::convert::Walk;
-use super::{Conversion, Cost, Path, Problems, Shape};
+use crate::{Path, Problems, Shape};
+use convert::Walk;
+pub use convert::{Conversion, Cost};
 
 /// The rules of one schema.
 #[derive(Debug, Default)]
-pub(crate) struct Rules {
+pub struct Rules {
     root: Shape,
     /// By the reference that points to them.
     definitions: HashMap<String, Shape>,
@@ -20,11 +26,11 @@ pub(crate) struct Rules {
 }
 
 /// Some JSON after its check.
-pub(crate) struct Checked<'a> {
+pub struct Checked<'a> {
     /// Converted, as far as it could be.
-    pub(crate) json: Cow<'a, str>,
-    pub(crate) problems: Problems,
-    pub(crate) cost: Cost,
+    pub json: Cow<'a, str>,
+    pub problems: Problems,
+    pub cost: Cost,
 }
 
 /// A trait, so that a program with no hand-written schema links none of the validator.
@@ -35,7 +41,7 @@ trait Validator: std::fmt::Debug + Send + Sync {
 
 impl Rules {
     /// Compiles a schema that schemars made.
-    pub(crate) fn derived(schema: &Value) -> Result<Self, String> {
+    pub fn derived(schema: &Value) -> Result<Self, String> {
         let mut unusable = Vec::new();
         let rules = Self::compile(schema, &mut unusable);
         unusable.into_iter().next().map_or(Ok(rules), Err)
@@ -43,7 +49,7 @@ impl Rules {
 
     /// Compiles any JSON Schema. References outside it are refused, never fetched.
     #[cfg(feature = "json-schema")]
-    pub(crate) fn hand_written(schema: &Value) -> Result<Self, String> {
+    pub fn hand_written(schema: &Value) -> Result<Self, String> {
         let validator = jsonschema::options()
             .offline()
             .with_pattern_options(jsonschema::PatternOptions::regex())
@@ -63,11 +69,11 @@ impl Rules {
         rules
     }
 
-    pub(crate) fn root(&self) -> &Shape {
+    pub fn root(&self) -> &Shape {
         &self.root
     }
 
-    pub(super) fn target_of(&self, shape: &Shape) -> Option<&Shape> {
+    pub(crate) fn target_of(&self, shape: &Shape) -> Option<&Shape> {
         match shape.reference.as_deref()? {
             "#" => Some(&self.root),
             reference => self.definitions.get(reference),
@@ -75,12 +81,12 @@ impl Rules {
     }
 
     /// Whether the schema promises more than its Rust type does.
-    pub(crate) fn has_limits(&self) -> bool {
+    pub fn has_limits(&self) -> bool {
         self.definitions.values().chain([&self.root]).any(Shape::has_limits)
     }
 
     /// Checks and converts one part of a value.
-    pub(crate) fn check_part<'a>(
+    pub fn check_part<'a>(
         &self,
         shape: &Shape,
         json: &'a str,
@@ -97,16 +103,16 @@ impl Rules {
     }
 
     /// Checks and converts a whole value. For a hand-written schema, [`judge`](Self::judge) follows.
-    pub(crate) fn check<'a>(&self, json: &'a str, conversion: Conversion) -> Checked<'a> {
+    pub fn check<'a>(&self, json: &'a str, conversion: Conversion) -> Checked<'a> {
         self.check_part(&self.root, json, &Path::Root, conversion)
     }
 
-    pub(crate) fn is_hand_written(&self) -> bool {
+    pub fn is_hand_written(&self) -> bool {
         self.validator.is_some()
     }
 
     /// The problems that stand, given those that [`check`](Self::check) found.
-    pub(crate) fn judge(&self, value: &Value, found: Problems) -> Problems {
+    pub fn judge(&self, value: &Value, found: Problems) -> Problems {
         match &self.validator {
             Some(validator) => validator.judge(value, found),
             None => found,

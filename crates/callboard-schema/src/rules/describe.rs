@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::Rules;
-use super::shape::{Length, Shape, Type};
+use crate::Rules;
+use crate::shape::{Length, Shape, Type};
 
 /// Longer lists of choices or fields are cut: the model has the schema.
 const MOST_LISTED: usize = 30;
@@ -11,7 +11,7 @@ const MOST_LISTED: usize = 30;
 const DEEPEST: usize = 3;
 
 impl Rules {
-    pub(super) fn describe(&self, shape: &Shape) -> String {
+    pub(crate) fn describe(&self, shape: &Shape) -> String {
         self.describe_at(shape, 0)
     }
 
@@ -79,7 +79,7 @@ fn object(shape: &Shape) -> String {
     format!("an object with {}", list(fields))
 }
 
-pub(super) fn list(items: impl ExactSizeIterator<Item = String>) -> String {
+pub(crate) fn list(items: impl ExactSizeIterator<Item = String>) -> String {
     let more = if items.len() > MOST_LISTED { ", …" } else { "" };
     items.take(MOST_LISTED).collect::<Vec<_>>().join(", ") + more
 }

@@ -3,13 +3,13 @@
 use callboard_protocol::Node;
 
 use super::convert::Walk;
-use super::seen::{Kind, Seen};
-use super::shape::{Shape, Type};
-use super::{Conversion, Path, Problems};
+use crate::seen::{Kind, Seen};
+use crate::shape::{Shape, Type};
+use crate::{Conversion, Path, Problems};
 
 /// How closely a value must match a shape in [`Walk::resembles`].
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Likeness {
+pub(crate) enum Likeness {
     Type,
     /// Also among the listed values, and with the right constant in a tag field.
     Tag,
@@ -18,7 +18,7 @@ pub(super) enum Likeness {
 }
 
 impl<'r> Walk<'r> {
-    pub(super) fn check_union(
+    pub(crate) fn check_union(
         &mut self,
         union: &'r Shape,
         variants: &'r [Shape],
@@ -91,7 +91,7 @@ impl<'r> Walk<'r> {
     }
 
     /// A shallow test, which picks a union's variant without walking the value.
-    pub(super) fn resembles(&self, shape: &Shape, value: &Seen<'_>, likeness: Likeness) -> bool {
+    pub(crate) fn resembles(&self, shape: &Shape, value: &Seen<'_>, likeness: Likeness) -> bool {
         /// Ends a cycle of references that describes no value.
         const MOST_HOPS: usize = 8;
         self.resembles_within(MOST_HOPS, shape, value, likeness)

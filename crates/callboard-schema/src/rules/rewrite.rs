@@ -2,7 +2,7 @@
 
 use callboard_protocol::Node;
 
-pub(super) struct Rewrite<'a> {
+pub(crate) struct Rewrite<'a> {
     json: &'a str,
     /// How much of it stands as it is, while nothing has changed.
     unchanged: usize,
@@ -10,12 +10,12 @@ pub(super) struct Rewrite<'a> {
 }
 
 impl<'a> Rewrite<'a> {
-    pub(super) fn of(container: Node<'a>) -> Self {
+    pub(crate) fn of(container: Node<'a>) -> Self {
         Self { json: container.json(), unchanged: 1, copy: None }
     }
 
     /// Takes the next entry, with `new` in place of its value if that is given.
-    pub(super) fn push(&mut self, key: Option<Node<'_>>, value: Node<'_>, new: Option<&str>) {
+    pub(crate) fn push(&mut self, key: Option<Node<'_>>, value: Node<'_>, new: Option<&str>) {
         let value = value.json();
         if self.copy.is_none() && new.is_none() {
             self.unchanged = value.as_ptr().addr() + value.len() - self.json.as_ptr().addr();
@@ -28,11 +28,11 @@ impl<'a> Rewrite<'a> {
     }
 
     /// Leaves out the next entry.
-    pub(super) fn skip(&mut self) {
+    pub(crate) fn skip(&mut self) {
         self.copy();
     }
 
-    pub(super) fn finish(self) -> Option<String> {
+    pub(crate) fn finish(self) -> Option<String> {
         self.copy.map(|copy| copy + if self.json.starts_with('[') { "]" } else { "}" })
     }
 

@@ -3,7 +3,7 @@
 use serde::ser::{self, Error as _, Serialize, Serializer};
 use serde_json::Error;
 
-pub(crate) fn all_finite(value: &impl Serialize) -> bool {
+pub fn all_finite(value: &impl Serialize) -> bool {
     value.serialize(FloatCheck).is_ok()
 }
 

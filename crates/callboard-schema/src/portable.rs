@@ -4,7 +4,7 @@ use callboard_protocol::JsonObject;
 use serde_json::{Value, json};
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Direction {
+pub enum Direction {
     /// Describes what a model should send. It may be narrower than what the server takes.
     Input,
     /// Describes what the server sends. Clients check against it, so it must be the whole truth.
@@ -41,7 +41,7 @@ const TYPED_KEYWORDS: [(&[&str], &[&str]); 4] = [
     (&["properties", "required", "additionalProperties", "patternProperties"], &["object"]),
 ];
 
-pub(crate) fn portable(mut schema: Value, direction: Direction) -> Value {
+pub fn portable(mut schema: Value, direction: Direction) -> Value {
     rewrite(&mut schema, direction);
     schema
 }

@@ -5,10 +5,10 @@ use std::cmp::Ordering;
 use regex_lite::Regex;
 use serde_json::{Number, Value};
 
-use super::seen::{Kind, Seen, compare};
+use crate::seen::{Kind, Seen, compare};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Type {
+pub(crate) enum Type {
     Null,
     Boolean,
     Integer,
@@ -19,20 +19,20 @@ pub(super) enum Type {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Bound {
-    pub(super) limit: Number,
-    pub(super) exclusive: bool,
+pub(crate) struct Bound {
+    pub(crate) limit: Number,
+    pub(crate) exclusive: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Length {
-    pub(super) min: Option<u64>,
-    pub(super) max: Option<u64>,
+pub(crate) struct Length {
+    pub(crate) min: Option<u64>,
+    pub(crate) max: Option<u64>,
 }
 
 /// What becomes of the members of an object that `properties` does not name.
 #[derive(Debug, Default)]
-pub(super) enum Others {
+pub(crate) enum Others {
     #[default]
     Ignored,
     Refused,
@@ -40,33 +40,33 @@ pub(super) enum Others {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Shape {
+pub struct Shape {
     /// Empty when any type will do.
-    pub(super) types: Vec<Type>,
-    pub(super) allowed: Option<Vec<Value>>,
-    pub(super) min: Option<Bound>,
-    pub(super) max: Option<Bound>,
+    pub(crate) types: Vec<Type>,
+    pub(crate) allowed: Option<Vec<Value>>,
+    pub(crate) min: Option<Bound>,
+    pub(crate) max: Option<Bound>,
     /// The range of the Rust number type, which the advertised schema leaves unsaid.
-    pub(super) native: Option<(Number, Number)>,
-    pub(super) characters: Length,
-    pub(super) pattern: Option<Regex>,
-    pub(super) item_count: Length,
-    pub(super) items: Option<Box<Shape>>,
-    pub(super) leading_items: Vec<Shape>,
-    pub(super) properties: Vec<(String, Shape)>,
-    pub(super) required: Vec<String>,
-    pub(super) others: Others,
+    pub(crate) native: Option<(Number, Number)>,
+    pub(crate) characters: Length,
+    pub(crate) pattern: Option<Regex>,
+    pub(crate) item_count: Length,
+    pub(crate) items: Option<Box<Shape>>,
+    pub(crate) leading_items: Vec<Shape>,
+    pub(crate) properties: Vec<(String, Shape)>,
+    pub(crate) required: Vec<String>,
+    pub(crate) others: Others,
     /// For each list, the value must fit one member.
-    pub(super) unions: Vec<Vec<Shape>>,
+    pub(crate) unions: Vec<Vec<Shape>>,
     /// The value must also fit each of these.
-    pub(super) parts: Vec<Shape>,
-    pub(super) reference: Option<String>,
-    pub(super) has_default: bool,
+    pub(crate) parts: Vec<Shape>,
+    pub(crate) reference: Option<String>,
+    pub(crate) has_default: bool,
 }
 
 impl Shape {
     /// Compiles a schema, adding to `unusable` each pattern that cannot be compiled.
-    pub(super) fn compile(schema: &Value, unusable: &mut Vec<String>) -> Self {
+    pub(crate) fn compile(schema: &Value, unusable: &mut Vec<String>) -> Self {
         let pattern = schema["pattern"].as_str().and_then(|pattern| {
             let failed =
                 |error| unusable.push(format!("the pattern {pattern:?} is invalid: {error}"));
@@ -118,21 +118,21 @@ impl Shape {
         }
     }
 
-    pub(crate) fn property(&self, name: &str) -> Option<&Self> {
+    pub fn property(&self, name: &str) -> Option<&Self> {
         self.place_of(name).map(|place| &self.properties[place].1)
     }
 
-    pub(super) fn place_of(&self, name: &str) -> Option<usize> {
+    pub(crate) fn place_of(&self, name: &str) -> Option<usize> {
         self.properties.iter().position(|(known, _)| known == name)
     }
 
     /// Whether it says nothing of a value's insides, which a `serde_json::Value` then holds.
-    pub(super) fn is_open(&self) -> bool {
+    pub(crate) fn is_open(&self) -> bool {
         self.is_untyped() && !self.points_elsewhere()
     }
 
     /// Whether only other shapes say anything of a value's insides.
-    pub(super) fn is_only_a_pointer(&self) -> bool {
+    pub(crate) fn is_only_a_pointer(&self) -> bool {
         self.is_untyped() && self.points_elsewhere()
     }
 
@@ -150,12 +150,12 @@ impl Shape {
     }
 
     /// Whether a list or an object may be somewhere in it.
-    pub(crate) fn has_containers(&self) -> bool {
+    pub fn has_containers(&self) -> bool {
         self.any(&|shape| shape.types.iter().any(|it| matches!(it, Type::Array | Type::Object)))
     }
 
     /// Whether whatever serde accepts for this type is right as it stands, with nothing to check.
-    pub(crate) fn is_left_to_serde(&self) -> bool {
+    pub fn is_left_to_serde(&self) -> bool {
         !self.any(&|shape| {
             let overflows_silently = shape.types.contains(&Type::Number) && shape.native.is_some();
             let null_means_default = shape.has_default && !matches!(shape.types[..], [_]);
@@ -173,12 +173,12 @@ impl Shape {
     }
 
     /// Whether the schema promises more than the Rust type does.
-    pub(crate) fn has_limits(&self) -> bool {
+    pub fn has_limits(&self) -> bool {
         self.any(&Self::has_own_limits)
     }
 
     /// The values that this shape lists, if it is a choice among fixed values.
-    pub(crate) fn choices(&self) -> Vec<Value> {
+    pub fn choices(&self) -> Vec<Value> {
         let mut choices = self.allowed.clone().unwrap_or_default();
         if choices.is_empty() && self.types.contains(&Type::Boolean) {
             choices = vec![true.into(), false.into()];
@@ -214,7 +214,7 @@ impl Shape {
     }
 
     /// Whether a value keeps the rules that are not about its insides.
-    pub(super) fn admits(&self, value: &Seen<'_>) -> bool {
+    pub(crate) fn admits(&self, value: &Seen<'_>) -> bool {
         let text = || value.node.text().unwrap_or_default();
         self.admits_type_of(value)
             && self.lists(value)
@@ -229,11 +229,11 @@ impl Shape {
             }
     }
 
-    pub(super) fn admits_type_of(&self, value: &Seen<'_>) -> bool {
+    pub(crate) fn admits_type_of(&self, value: &Seen<'_>) -> bool {
         self.types.is_empty() || self.types.iter().any(|kind| kind.holds(&value.kind))
     }
 
-    pub(super) fn lists(&self, value: &Seen<'_>) -> bool {
+    pub(crate) fn lists(&self, value: &Seen<'_>) -> bool {
         self.allowed.as_ref().is_none_or(|allowed| value.is_among(allowed))
     }
 
@@ -247,14 +247,14 @@ impl Shape {
         passes(&self.min, Ordering::Greater) && passes(&self.max, Ordering::Less)
     }
 
-    pub(super) fn is_native(&self, number: &Number) -> bool {
+    pub(crate) fn is_native(&self, number: &Number) -> bool {
         (self.native.as_ref())
             .is_none_or(|(min, max)| compare(number, min).is_ge() && compare(number, max).is_le())
     }
 }
 
 impl Length {
-    pub(super) fn admits(self, measure: impl FnOnce() -> usize) -> bool {
+    pub(crate) fn admits(self, measure: impl FnOnce() -> usize) -> bool {
         self.min.or(self.max).is_none()
             || (self.min.unwrap_or(0)..=self.max.unwrap_or(u64::MAX)).contains(&(measure() as u64))
     }

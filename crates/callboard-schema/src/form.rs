@@ -3,12 +3,12 @@
 use callboard_protocol::{JsonObject, Revision};
 use serde_json::{Value, json};
 
-use super::{Direction, portable};
+use crate::{Direction, portable};
 
 const FORMATS: [&str; 4] = ["date", "date-time", "email", "uri"];
 
 /// The form for a derived schema, or why its type cannot be one.
-pub(crate) fn from_derived(derived: Value) -> Result<Value, String> {
+pub fn from_derived(derived: Value) -> Result<Value, String> {
     let mut schema = portable(derived, Direction::Input);
     if schema["type"] != "object" || schema.get("anyOf").is_some() {
         return Err("a form must be a struct with named fields".into());
@@ -50,7 +50,7 @@ pub(crate) fn from_derived(derived: Value) -> Result<Value, String> {
 }
 
 /// Rewrites a form for a client of 2025-06-18, which has few defaults and no multiple choice.
-pub(crate) fn restrict_to(form: &mut Value, revision: Revision) -> Result<(), String> {
+pub fn restrict_to(form: &mut Value, revision: Revision) -> Result<(), String> {
     if revision >= Revision::V2025_11_25 {
         return Ok(());
     }

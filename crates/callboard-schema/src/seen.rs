@@ -5,13 +5,13 @@ use std::cmp::Ordering;
 use callboard_protocol::{Node, Raw, tree_size};
 use serde_json::{Number, Value};
 
-pub(super) struct Seen<'a> {
-    pub(super) node: Node<'a>,
-    pub(super) kind: Kind,
+pub(crate) struct Seen<'a> {
+    pub(crate) node: Node<'a>,
+    pub(crate) kind: Kind,
 }
 
 #[derive(PartialEq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Null,
     Boolean,
     Number(Number),
@@ -22,7 +22,7 @@ pub(super) enum Kind {
 
 impl<'a> Seen<'a> {
     /// Fails for a number that no float can hold.
-    pub(super) fn of(node: Node<'a>) -> serde_json::Result<Self> {
+    pub(crate) fn of(node: Node<'a>) -> serde_json::Result<Self> {
         let kind = match node.json().as_bytes().first() {
             Some(b'n') => Kind::Null,
             Some(b't' | b'f') => Kind::Boolean,
@@ -34,7 +34,7 @@ impl<'a> Seen<'a> {
         Ok(Self { node, kind })
     }
 
-    pub(super) fn is_among(&self, listed: &[Value]) -> bool {
+    pub(crate) fn is_among(&self, listed: &[Value]) -> bool {
         /// No schema lists a value that is larger.
         const LARGEST: usize = 1 << 20;
         let json = self.node.json();
@@ -51,7 +51,7 @@ impl<'a> Seen<'a> {
     }
 
     /// The JSON that this string spells, unless that is another string.
-    pub(super) fn spelled(&self) -> Option<String> {
+    pub(crate) fn spelled(&self) -> Option<String> {
         let text = self.node.text()?;
         let text = text.trim();
         if let Some(truth) = ["true", "false"].into_iter().find(|it| text.eq_ignore_ascii_case(it))
@@ -64,14 +64,14 @@ impl<'a> Seen<'a> {
 }
 
 /// A float as an integer, while floats still tell neighbouring integers apart.
-pub(crate) fn whole(number: &Number) -> Option<Value> {
+pub fn whole(number: &Number) -> Option<Value> {
     const EXACT: f64 = (1u64 << 53) as f64;
     let float = number.as_f64().filter(|_| number.is_f64())?;
     (float.fract() == 0.0 && float.abs() < EXACT).then(|| (float as i64).into())
 }
 
 /// Compares integers exactly, which comparing them as floats would not.
-pub(super) fn compare(left: &Number, right: &Number) -> Ordering {
+pub(crate) fn compare(left: &Number, right: &Number) -> Ordering {
     match (left.as_i128(), right.as_i128()) {
         (Some(left), Some(right)) => left.cmp(&right),
         _ => left.as_f64().partial_cmp(&right.as_f64()).unwrap_or(Ordering::Equal),

@@ -8,52 +8,52 @@ use callboard_protocol::{MAX_NESTING, Node, Outline, tree_size};
 
 use super::describe::list;
 use super::rewrite::Rewrite;
-use super::seen::{Kind, Seen, whole};
-use super::shape::{Others, Shape};
 use super::unions::Likeness;
-use super::{Path, Problems, Rules};
+use crate::seen::{Kind, Seen, whole};
+use crate::shape::{Others, Shape};
+use crate::{Path, Problems, Rules};
 
 /// About what a `String`, a `Vec` or an absent field takes where it stands.
 const FIELD: usize = 24;
 
 /// Whether a value of the wrong JSON type is converted when nothing is lost by that.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Conversion {
+pub enum Conversion {
     Lossless,
     Strict,
 }
 
 /// About how many bytes a value will take when serde reads it.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Cost {
+pub struct Cost {
     /// By what it becomes.
-    pub(crate) kept: usize,
+    pub kept: usize,
     /// By the largest part that serde may copy on the way, as it does for `flatten` and `untagged`.
-    pub(crate) copied: usize,
+    pub copied: usize,
     /// By the members of the root that the schema does not name, if serde is given them.
-    pub(crate) strays: usize,
+    pub strays: usize,
 }
 
 /// One walk over one value.
-pub(super) struct Walk<'r> {
-    pub(super) rules: &'r Rules,
-    pub(super) conversion: Conversion,
+pub(crate) struct Walk<'r> {
+    pub(crate) rules: &'r Rules,
+    pub(crate) conversion: Conversion,
     /// Bounds the work of trying the variants of nested unions, which could be exponential.
     fuel: Cell<usize>,
     depth: usize,
-    pub(super) is_in_union: bool,
-    pub(super) problems: Problems,
-    pub(super) cost: Cost,
+    pub(crate) is_in_union: bool,
+    pub(crate) problems: Problems,
+    pub(crate) cost: Cost,
 }
 
 impl<'r> Walk<'r> {
     /// `size` is the length of the value's JSON.
-    pub(super) fn new(rules: &'r Rules, conversion: Conversion, size: usize) -> Self {
+    pub(crate) fn new(rules: &'r Rules, conversion: Conversion, size: usize) -> Self {
         let (fuel, problems, cost) = ((100_000 + 16 * size).into(), <_>::default(), <_>::default());
         Self { rules, conversion, fuel, depth: 0, is_in_union: false, problems, cost }
     }
 
-    pub(super) fn is_spent(&self) -> bool {
+    pub(crate) fn is_spent(&self) -> bool {
         self.fuel.get() == 0
     }
 
@@ -61,7 +61,7 @@ impl<'r> Walk<'r> {
         self.fuel.set(self.fuel.get().saturating_sub(steps));
     }
 
-    pub(super) fn check(
+    pub(crate) fn check(
         &mut self,
         shape: &'r Shape,
         node: Node<'_>,
@@ -86,7 +86,7 @@ impl<'r> Walk<'r> {
     }
 
     /// Takes a step with the value as the steps before have left it.
-    pub(super) fn then(
+    pub(crate) fn then(
         &mut self,
         changed: Option<String>,
         node: Node<'_>,
@@ -132,7 +132,7 @@ impl<'r> Walk<'r> {
         self.cost.kept += self.weigh(node);
     }
 
-    pub(super) fn weigh(&self, node: Node<'_>) -> usize {
+    pub(crate) fn weigh(&self, node: Node<'_>) -> usize {
         self.spend(node.json().len() / 16);
         tree_size(node.json())
     }
@@ -156,7 +156,7 @@ impl<'r> Walk<'r> {
 
     /// The last value that an object has for each of a shape's properties, and whether that is
     /// all that it has.
-    pub(super) fn declared<'a>(
+    pub(crate) fn declared<'a>(
         &self,
         shape: &Shape,
         object: Node<'a>,
@@ -260,7 +260,7 @@ impl<'r> Walk<'r> {
     }
 
     /// The same value as another JSON type that the shape takes, if there is one.
-    pub(super) fn converted(&self, shape: &Shape, value: &Seen<'_>) -> Option<String> {
+    pub(crate) fn converted(&self, shape: &Shape, value: &Seen<'_>) -> Option<String> {
         let fits = |json: &String| {
             let outline = Outline::new(json);
             Seen::of(outline.root()).is_ok_and(|it| self.resembles(shape, &it, Likeness::Type))
@@ -278,7 +278,7 @@ impl<'r> Walk<'r> {
         }
     }
 
-    pub(super) fn mismatch(&mut self, shape: &Shape, path: &Path<'_>) -> Option<String> {
+    pub(crate) fn mismatch(&mut self, shape: &Shape, path: &Path<'_>) -> Option<String> {
         self.problems.add(path, || format!("must be {}", self.rules.describe(shape)));
         None
     }
