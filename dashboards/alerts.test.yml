@@ -36,7 +36,7 @@ tests:
           - exp_labels: { severity: critical, job: callboard, instance: a }
             exp_annotations:
               summary: a is not ready
-              description: Its lifespan, store or a hosted server is not ready, or it is stuck shutting down.
+              description: Its lifespan, store or an upstream is not ready, or it is stuck shutting down.
 
   - interval: 1m
     input_series:
@@ -146,7 +146,7 @@ tests:
           - exp_labels: { severity: warning, job: callboard, instance: a, tool: search }
             exp_annotations:
               summary: search has stuck threads on a
-              description: Each keeps one of the tool's places. Have it check for cancellation, or isolate it.
+              description: Each keeps one of the tool's permits. Have it check for cancellation, or isolate it.
 
   - interval: 1m
     input_series:

@@ -17,7 +17,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "{{ $labels.instance }} is not ready"
-          description: Its lifespan, store or a hosted server is not ready, or it is stuck shutting down.
+          description: Its lifespan, store or an upstream is not ready, or it is stuck shutting down.
 
       - alert: CallboardRestarting
         expr: |
@@ -47,7 +47,7 @@ groups:
           description: A restart will end them, and other replicas cannot serve them. Check --store.
 
       - alert: CallboardActorsFailing
-        expr: increase(callboard_actor_restarts_total{kind=~"session|pool"}[10m]) > 2
+        expr: increase(callboard_actor_restarts_total{kind=~"session|pool|background"}[10m]) > 2
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.kind }} actors keep failing on {{ $labels.instance }}"
@@ -71,7 +71,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.tool }} has stuck threads on {{ $labels.instance }}"
-          description: Each keeps one of the tool's places. Have it check for cancellation, or isolate it.
+          description: Each keeps one of the tool's permits. Have it check for cancellation, or isolate it.
 
       - alert: CallboardToolBlocksEventLoop
         expr: increase(callboard_event_loop_blocks_total[5m]) > 5

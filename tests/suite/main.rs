@@ -10,6 +10,7 @@ mod flags;
 mod guards;
 mod headers;
 mod http;
+mod layers;
 mod listening;
 mod malformed;
 mod metrics;

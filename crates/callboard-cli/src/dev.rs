@@ -6,7 +6,7 @@ use std::process::{Command, ExitCode};
 
 use serde_json::json;
 
-use crate::{Failure, block_on, client, program};
+use crate::{Failure, block_on, client, words};
 
 const INSPECTOR: &str = "@modelcontextprotocol/inspector";
 
@@ -16,7 +16,7 @@ pub(crate) struct Dev {
     #[arg(conflicts_with = "command", value_parser = client::url)]
     url: Option<String>,
     /// Give the server a variable; a bare NAME passes on Callboard's own
-    #[arg(long, value_name = "NAME[=VALUE]", value_parser = program::variable)]
+    #[arg(long, value_name = "NAME[=VALUE]", value_parser = words::variable)]
     #[arg(conflicts_with = "url")]
     env: Vec<(String, String)>,
     /// The stdio server to run [default: cargo run, in a Rust project]

@@ -1,16 +1,12 @@
 //! The `callboard` command.
 
 mod client;
-mod commands;
-mod config;
 mod dev;
-mod documents;
-mod hosted;
 mod install;
-mod program;
 mod scaffold;
 mod serve;
 mod terminal;
+mod words;
 
 use std::fmt::Display;
 use std::process::ExitCode;

@@ -66,7 +66,7 @@ pub(crate) fn handler(kind: Kind, options: TokenStream, item: TokenStream) -> To
         ReturnType::Default => ident.span(),
     };
     let resolves =
-        (kind == Kind::Tool && has_questions(&parameters)).then(|| quote!(.__resolves()));
+        (kind == Kind::Tool && has_questions(&parameters)).then(|| quote!(.__resolves(true)));
     let assemble = Ident::new("__assemble", returned);
     let assembler = assembler(kind, &assemble, specs.len());
     let uri = uri.into_iter();

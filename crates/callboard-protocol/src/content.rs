@@ -54,6 +54,17 @@ pub enum ContentKind {
 }
 
 impl Content {
+    /// Its text, or that of the resource in it: what a model reads as text.
+    #[doc(hidden)]
+    pub fn readable_text(&self) -> Option<&str> {
+        match &self.kind {
+            ContentKind::Resource { resource } if let ResourceBody::Text(it) = &resource.body => {
+                Some(it)
+            }
+            _ => self.as_text(),
+        }
+    }
+
     /// A block of text.
     pub fn text(text: impl Into<String>) -> Self {
         ContentKind::Text { text: text.into() }.into()

@@ -1,5 +1,7 @@
 //! Splitting a byte stream into one message a line.
 
+use std::ops::Range;
+
 /// What the framer found next.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Frame<'a> {
@@ -18,6 +20,8 @@ pub struct LineFramer {
     /// How far the buffer was searched, so that a long line is not searched again on each read.
     searched: usize,
     discarding: bool,
+    /// A frame that has been found and not yet taken: its line, unless that was too long.
+    found: Option<Option<Range<usize>>>,
     limit: usize,
 }
 
@@ -27,12 +31,12 @@ impl LineFramer {
 
     /// A framer for lines of up to `limit` bytes, not counting the line ending.
     pub fn new(limit: usize) -> Self {
-        Self { buffer: Vec::new(), start: 0, searched: 0, discarding: false, limit }
+        Self { buffer: Vec::new(), start: 0, searched: 0, discarding: false, found: None, limit }
     }
 
     /// The buffer to append input to.
     pub fn buffer(&mut self) -> &mut Vec<u8> {
-        if self.start > 0 {
+        if self.start > 0 && self.found.is_none() {
             self.buffer.drain(..self.start);
             self.searched -= self.start;
             self.start = 0;
@@ -50,6 +54,17 @@ impl LineFramer {
 
     /// The next frame, or `None` when more input is needed.
     pub fn next_frame(&mut self) -> Option<Frame<'_>> {
+        let found = self.found.take().or_else(|| self.find())?;
+        Some(found.map_or(Frame::TooLong, |line| Frame::Line(self.buffer[line].trim_ascii())))
+    }
+
+    /// Whether [`next_frame`](Self::next_frame) would give one.
+    pub fn has_frame(&mut self) -> bool {
+        self.found = self.found.take().or_else(|| self.find());
+        self.found.is_some()
+    }
+
+    fn find(&mut self) -> Option<Option<Range<usize>>> {
         while let Some(offset) = memchr::memchr(b'\n', &self.buffer[self.searched..]) {
             let line = self.start..self.searched + offset;
             self.start = line.end + 1;
@@ -58,10 +73,10 @@ impl LineFramer {
                 continue;
             }
             if self.is_too_long(&self.buffer[line.clone()]) {
-                return Some(Frame::TooLong);
+                return Some(None);
             }
             if !is_blank(&self.buffer[line.clone()]) {
-                return Some(Frame::Line(self.buffer[line].trim_ascii()));
+                return Some(Some(line));
             }
         }
         self.searched = self.buffer.len();
@@ -69,7 +84,7 @@ impl LineFramer {
             return None;
         }
         self.start = self.buffer.len();
-        (!std::mem::replace(&mut self.discarding, true)).then_some(Frame::TooLong)
+        (!std::mem::replace(&mut self.discarding, true)).then_some(None)
     }
 
     fn is_too_long(&self, line: &[u8]) -> bool {

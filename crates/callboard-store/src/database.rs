@@ -20,7 +20,20 @@ pub trait Database: Send + Sync {
     }
 
     /// Finishes what was asked of it, and lets go of its files or connections.
-    fn close(&self) -> BoxFuture<'_, ()>;
+    fn close(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
+}
+
+/// Stands for a database that cannot be opened. Everything fails with this error.
+impl Database for crate::StoreError {
+    fn prepare(&self) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async { Err(self.clone()) })
+    }
+
+    fn run(&self, _: Vec<Statement>) -> BoxFuture<'_, Result<Vec<Row>>> {
+        Box::pin(async { Err(self.clone()) })
+    }
 }
 
 /// SQL and its parameters, `$1` onwards. A database fills in these where they appear:

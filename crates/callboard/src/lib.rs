@@ -29,37 +29,43 @@
 //! | `mimalloc` | mimalloc as the program's allocator, which makes calls cheaper |
 #![warn(missing_docs)]
 
-mod auth;
-mod authoring;
-mod children;
-mod dispatch;
-mod hosting;
-mod isolation;
+// By layer, from the ground up. Each names only those before it: see docs/architecture.md.
 mod os;
-mod output;
-mod questions;
-mod replicas;
+mod primitives;
+mod recorder;
+mod settings;
+mod trace;
+
+// The core.
+mod admission;
+mod authoring;
+mod caller;
+mod dispatch;
+mod observer;
+mod outcome;
 mod runtime;
+mod session;
+mod supervision;
+
+// Services.
+mod auth;
+mod isolation;
+mod paging;
+mod replicas;
 mod storage;
 mod tasks;
 mod telemetry;
-pub mod testing;
+
+// Edges.
+mod admin;
 mod transport;
 
-pub use auth::claims::Claims;
+// The facade.
+mod server;
+pub mod testing;
+
 pub use auth::{AuthError, Verifier};
-pub use authoring::context::{CompletionRequest, Context, SessionWatch};
-pub use authoring::error::{DefinitionError, HandlerError, PromptError, ResourceError, ToolError};
-pub use authoring::handle::{ActorInfo, ServerHandle};
-pub use authoring::middleware::{Middleware, Next, ToolCall, ToolFuture, ToolHandler};
-pub use authoring::output::{Json, PromptOutput, ResourceOutput, ToolOutput};
-pub use authoring::parameter::Parameter;
-pub use authoring::progress::{Amount, Progress};
-pub use authoring::prompt::{IntoPrompt, Prompt, PromptResult};
-pub use authoring::resource::{IntoResource, Resource};
-pub use authoring::server::Server;
-pub use authoring::state::{Lifespan, State};
-pub use authoring::tool::{IntoTool, Tool};
+pub use authoring::{Json, Lifespan, Parameter, PromptOutput, ResourceOutput, ToolOutput};
 pub use callboard_macros::data;
 /// The function's name is the prompt's, its doc comment the description, and its parameters the
 /// arguments, converted from strings. It returns a [`PromptOutput`].
@@ -100,23 +106,25 @@ pub use callboard_protocol::{
     ResourceContents, ResourceDefinition, Revision, Role, RpcError, ToolAnnotations,
     ToolDefinition, ToolResult,
 };
-pub use children::Child;
-pub use hosting::ServeError;
-pub use hosting::running::RunningServer;
-pub use hosting::settings::LogFormat;
-pub use isolation::worker_entry;
-pub use questions::elicit::{Answer, Form, OpenUrl};
-pub use questions::sample::{Sample, SampleResult};
-pub use questions::{ListRoots, Question, RawQuestion, Root};
-pub use runtime::admission::Rate;
-pub use telemetry::metrics::ActorKind;
+pub use callboard_tokens::estimate as estimate_tokens;
+pub use caller::Claims;
+pub use observer::ActorKind;
+pub use outcome::{DefinitionError, HandlerError, PromptError, ResourceError, ToolError};
+pub use primitives::Amount;
+pub use runtime::{
+    Answer, CompletionRequest, Context, Form, IntoPrompt, IntoResource, IntoTool, ListRoots,
+    Middleware, Next, OpenUrl, Progress, Prompt, PromptResult, Question, RawQuestion, Resource,
+    Root, Sample, SampleResult, ServerHandle, SessionWatch, State, Tool, ToolCall, ToolFuture,
+    ToolHandler,
+};
+pub use server::{RunningServer, ServeError, Server, worker_entry};
+pub use settings::{LogFormat, Rate};
+pub use supervision::{ActorInfo, Child, Status, Supervised};
 #[cfg(feature = "exact-tokens")]
-pub use telemetry::tokens::O200k;
-pub use telemetry::tokens::TokenCounter;
-pub use telemetry::tokens::estimate as estimate_tokens;
-pub use transport::http::HttpService;
-pub use transport::http::response::HttpBody;
-pub use {clap, schemars, serde, serde_json, tokio, tracing};
+pub use telemetry::O200k;
+pub use telemetry::TokenCounter;
+pub use transport::{HttpBody, HttpService};
+pub use {clap, metrics, schemars, serde, serde_json, tokio, tracing};
 
 #[cfg(feature = "mimalloc")]
 #[global_allocator]
@@ -136,15 +144,15 @@ pub mod prelude {
     };
 }
 
-/// What the macros expand to. It may change in any release.
+/// What the macros expand to, and what Callboard's other crates use. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::authoring::Executor;
     pub use crate::authoring::expansion::*;
-    pub use crate::authoring::parameter::Spec;
     pub use crate::authoring::prompt::from_function as prompt;
     pub use crate::authoring::resource::from_function as resource;
-    pub use crate::authoring::signature::Signature;
     pub use crate::authoring::tool::from_function as tool;
-    pub use crate::runtime::reading::unhurried;
+    pub use crate::authoring::{Signature, Spec};
+    pub use crate::primitives::Lines;
+    pub use crate::runtime::Executor;
+    pub use crate::supervision::offload;
 }

@@ -1,6 +1,4 @@
 //! One program for all the fuzz targets, of which `FUZZ_TARGET` picks one. Start it with `run`.
-//!
-//! Parsers that their crates keep private are included by path.
 #![no_main]
 
 mod arguments;
@@ -10,22 +8,10 @@ mod paging;
 mod settings_file;
 mod uri_template;
 
-macro_rules! included {
-    ($($name:ident = $path:literal,)*) => {$(
-        #[path = $path]
-        #[allow(unused, reason = "only its parser is wanted")]
-        mod $name;
-    )*};
-}
-
-included! {
-    pages = "../../../crates/callboard/src/output/pages.rs",
-    commands = "../../../crates/callboard-cli/src/commands/mod.rs",
-    config = "../../../crates/callboard-cli/src/config/mod.rs",
-    documents = "../../../crates/callboard-cli/src/documents.rs",
-    program = "../../../crates/callboard-cli/src/program.rs",
-    terminal = "../../../crates/callboard-cli/src/terminal.rs",
-}
+// The library keeps it private.
+#[path = "../../../crates/callboard/src/paging/pages.rs"]
+#[allow(unused, reason = "only its parser is wanted")]
+mod pages;
 
 use std::sync::LazyLock;
 

@@ -9,11 +9,8 @@ static FOLDER: LazyLock<TempDir> = LazyLock::new(|| tempfile::tempdir().unwrap()
 pub(crate) fn check(input: &[u8]) {
     let path = FOLDER.path().join("fuzzed.conf");
     std::fs::write(&path, input).unwrap();
-    match crate::config::load(&path) {
-        Ok(config) => {
-            assert!(config.servers.len() + config.tools.len() > 0);
-            config.servers.values().for_each(|server| _ = server.tool_filter.passes("a_tool"));
-        }
+    match callboard_gateway::Config::load(&path) {
+        Ok(config) => assert!(config.servers.len() + config.tool_names().count() > 0),
         Err(mistake) => assert!(mistake.contains("fuzzed.conf"), "{mistake}"),
     }
 }

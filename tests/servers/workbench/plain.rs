@@ -125,6 +125,13 @@ async fn confirm(context: Context, counter: State<AtomicU64>) -> Result<u64, Too
     Ok(counter.load(Ordering::Relaxed))
 }
 
+/// Add the amount to a metric of the server's own.
+#[tool]
+async fn sell(amount: u64) -> &'static str {
+    callboard::metrics::counter!("workbench_sold_total").increment(amount);
+    "done"
+}
+
 pub(crate) fn server() -> Server {
     Server::new("plain")
         .state(AtomicU64::new(0))
@@ -137,5 +144,6 @@ pub(crate) fn server() -> Server {
         .tool(block)
         .tool(count)
         .tool(confirm)
+        .tool(sell)
         .resource(list_units)
 }

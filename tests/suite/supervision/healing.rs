@@ -1,6 +1,11 @@
 //! Actors that are killed: what is restarted, what is answered, and when the server gives up.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
 use callboard::prelude::*;
+use callboard::testing::TestClient;
 use callboard::{Revision, RpcError};
 use rustix::process::Signal;
 
@@ -162,4 +167,50 @@ fn without_its_router_the_server_answers_every_call_and_exits_non_zero() {
     server.signal(Signal::TERM);
     assert_eq!(server.process.wait_for_exit().code(), Some(1));
     assert_mentions(&server.process.log(), &["the Router actor stopped"]);
+}
+
+#[test]
+fn background_work_is_restarted_and_tasks_run_after_it() {
+    #[tool(task)]
+    async fn job() -> &'static str {
+        "done"
+    }
+    let mut client = TestClient::new(Server::new("jobs").store("memory").tool(job));
+    assert_eq!(client.call("job", json!({})).text(), "done");
+
+    let server = client.server().clone();
+    let background = || server.actors().into_iter().filter(|it| it.kind.label() == "background");
+    let killed = background().filter(|actor| server.kill_actor(actor.id)).count();
+    assert!(killed > 0);
+    wait_until("each to be restarted", || {
+        let restarts = client.metrics().value("callboard_actor_restarts_total", &[]);
+        restarts == killed as f64 && background().count() == killed
+    });
+    assert_eq!(client.call("job", json!({})).text(), "done");
+}
+
+#[test]
+fn what_is_supervised_starts_again_after_a_failure_or_a_panic_until_it_is_dropped() {
+    let client = TestClient::new(Server::new("keeper"));
+    let (server, lives) = (client.server(), Arc::new(AtomicU64::new(0)));
+    let supervised = server.supervise("flaky", move |status| {
+        let life = lives.fetch_add(1, Relaxed);
+        async move {
+            match life {
+                0 => return "it did not start".to_owned(),
+                1 => panic!("on purpose"),
+                _ => status.up(life),
+            }
+            std::future::pending().await
+        }
+    });
+    wait_until("its third life", || supervised.current() == Some(2));
+    let restarts = [("kind", "upstream")];
+    assert_eq!(client.metrics().value("callboard_actor_restarts_total", &restarts), 2.0);
+
+    drop(supervised);
+    wait_until("its actor to end", || {
+        server.actors().iter().all(|it| it.kind.label() != "upstream")
+    });
+    assert_eq!(client.metrics().value("callboard_actor_restarts_total", &restarts), 2.0);
 }

@@ -3,6 +3,7 @@
 use std::process::Stdio;
 use std::time::Duration;
 
+use callboard_gateway::__private::{either_era, introduction};
 use indicatif::{ProgressBar, ProgressStyle};
 use rmcp::model::{ClientConfig, ProgressNotificationParam};
 use rmcp::service::{ClientLifecycleMode, ClientServiceExt, NotificationContext, RunningService};
@@ -13,7 +14,7 @@ use serde_json::json;
 use tokio::process::{Child, Command};
 use tokio::time::timeout;
 
-use super::{either_era, introduction, is_url};
+use super::is_url;
 use crate::{Failure, block_on, terminal};
 
 /// Time for a server to exit by itself once its input has closed.

@@ -4,7 +4,7 @@ use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 use serde_json::Value;
 use toml_edit::{Item, Table, TableLike};
 
-use crate::documents::{Document, JSON_AS_SAVED};
+use callboard_gateway::__private::{Document, JSON_AS_SAVED};
 
 /// The keys that an earlier entry must lose when the server is now reached in the other way.
 fn stale_keys(entry: &Value) -> &'static [&'static str] {

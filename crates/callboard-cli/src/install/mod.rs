@@ -9,8 +9,8 @@ use std::{env, fs};
 
 use serde_json::{Value, json};
 
-use crate::documents::Document;
-use crate::{Failure, client, program, terminal};
+use crate::{Failure, client, terminal, words};
+use callboard_gateway::__private::{Document, locate};
 use hosts::Host;
 
 #[derive(clap::Args)]
@@ -28,7 +28,7 @@ pub(crate) struct Install {
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     name: Option<String>,
     /// Give the server a variable; a bare NAME writes the value that it has now
-    #[arg(long, value_name = "NAME[=VALUE]", value_parser = program::variable)]
+    #[arg(long, value_name = "NAME[=VALUE]", value_parser = words::variable)]
     env: Vec<(String, String)>,
     /// Write the settings of the project in this folder, not the user's
     #[arg(long, conflicts_with = "file")]
@@ -55,7 +55,7 @@ impl Install {
             None => self.host.user_file(),
         };
         let path = path.map_err(Failure::usage)?;
-        let name = self.name.clone().unwrap_or_else(|| program::name_of(&self.command));
+        let name = self.name.clone().unwrap_or_else(|| words::name_of(&self.command));
         let entry = self.entry().map_err(Failure::usage)?;
         let blank = Document { path: path.clone(), text: String::new() };
         let existing = path.exists().then(|| Document::read(&path)).transpose()?;
@@ -94,7 +94,7 @@ impl Install {
         } else {
             check_runs_anywhere(program, args)?;
             let args: Vec<_> = args.iter().map(|word| anchored(word)).collect();
-            self.host.stdio_entry(&program::locate(program, env::var_os("PATH"))?, &args)
+            self.host.stdio_entry(&locate(program, env::var_os("PATH"))?, &args)
         };
         for (name, value) in &self.env {
             entry["env"][name] = json!(value);

@@ -7,6 +7,7 @@ mod client;
 mod commands;
 mod hosting;
 mod install;
+mod library;
 mod pipes;
 mod safety;
 mod support;

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 use sha2::{Digest, Sha256};
 
-use super::claims::{Claims, Hierarchy, check_scope};
+use super::hierarchy::Hierarchy;
 use super::{AuthError, decode};
+use crate::caller::{Claims, check_scope};
 
 const ISSUER: &str = "api-key";
 /// Too many to guess. It also catches a line whose subject and key have changed places.

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::jwt::spellings;
 use super::{decode, web_address};
-use crate::authoring::error::with_causes;
+use crate::outcome::with_causes;
 
 const LARGEST_DOCUMENT: usize = 1 << 20;
 const MOST_REDIRECTS: usize = 5;

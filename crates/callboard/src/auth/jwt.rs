@@ -9,9 +9,10 @@ use jsonwebtoken::{Header, Validation};
 use serde_json::Value;
 
 use super::AuthError;
-use super::claims::{Claims, Hierarchy};
+use super::hierarchy::Hierarchy;
 use super::keys::{KeySet, KeySource};
-use crate::hosting::settings::Settings;
+use crate::caller::Claims;
+use crate::settings::Settings;
 
 /// An issuer's clock may be this many seconds ahead. An expiry gets no such allowance.
 const CLOCK_SKEW: f64 = 30.0;

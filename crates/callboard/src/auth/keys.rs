@@ -1,7 +1,8 @@
 //! An issuer's public keys: from a file, a URL or discovery, and kept up to date.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use jsonwebtoken::jwk::Jwk;
@@ -13,7 +14,7 @@ use tokio::time::Instant;
 use super::fetch::{client_for, discover, get};
 use super::jwt::Verified;
 use super::{AuthError, decode, web_address};
-use crate::runtime::Registry;
+use crate::primitives::Table;
 
 /// How soon a key that the issuer has withdrawn stops working.
 const FETCH_EVERY: Duration = Duration::from_secs(5 * 60);
@@ -48,7 +49,7 @@ struct Times {
 pub(super) struct KeySet {
     document: Value,
     keys: Vec<Key>,
-    pub(super) verified: Registry<Box<str>, Verified>,
+    pub(super) verified: Table<Box<str>, Verified>,
 }
 
 struct Key {
@@ -73,7 +74,7 @@ impl KeySet {
         Ok(Self {
             keys: listed.iter().filter_map(parse).collect(),
             document,
-            verified: Registry::default(),
+            verified: Table::default(),
         })
     }
 

@@ -5,9 +5,8 @@ use std::time::{Duration, SystemTime};
 
 use tokio::time::timeout;
 
-use super::AuthError;
-use super::claims::Claims;
-use crate::runtime::Runtime;
+use super::{Auth, AuthError};
+use crate::caller::Claims;
 
 /// For a verifier of one's own, which cannot say when it changes its mind. It also makes up for a
 /// clock that was set, or a machine that slept.
@@ -15,14 +14,15 @@ const CHECK_EVERY: Duration = Duration::from_secs(30);
 
 /// A token, and what it granted when its request came.
 pub(crate) struct Grant {
+    pub(crate) auth: Arc<Auth>,
     pub(crate) token: Box<str>,
     pub(crate) claims: Arc<Claims>,
 }
 
 impl Grant {
     /// Returns once the token has expired, has been withdrawn or grants less.
-    pub(crate) async fn lapse(self, runtime: Arc<Runtime>) {
-        let Some(auth) = &runtime.auth else { return std::future::pending().await };
+    pub(crate) async fn lapse(self) {
+        let auth = &self.auth;
         let mut keys = auth.keys_changed.subscribe();
         // The keys may have changed since the request came. A verifier has only just been asked.
         let mut is_due = auth.own.is_none();

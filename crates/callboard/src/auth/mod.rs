@@ -1,16 +1,15 @@
 //! The OAuth resource server: who is calling, and what they may do.
 
 mod api_keys;
-pub(crate) mod challenge;
-pub(crate) mod claims;
+
 #[cfg(feature = "oauth")]
 mod fetch;
+mod hierarchy;
 #[cfg(feature = "oauth")]
 mod jwt;
 #[cfg(feature = "oauth")]
 mod keys;
-pub(crate) mod lapse;
-pub(crate) mod quotas;
+mod lapse;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,10 +18,13 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use http::Uri;
 
-use crate::hosting::settings::Settings;
-use crate::runtime::Runtime;
+use crate::caller::{Claims, check_scope};
+use crate::runtime::{Extension, Runtime};
+use crate::settings::Settings;
+use crate::supervision::run_in_background;
 use api_keys::ApiKeys;
-use claims::{Claims, Hierarchy};
+use hierarchy::Hierarchy;
+pub(crate) use lapse::Grant;
 
 /// How soon a change to a file of keys takes effect.
 const REFRESH_EVERY: Duration = Duration::from_secs(1);
@@ -69,9 +71,9 @@ impl Auth {
     pub(crate) fn new(
         settings: &Settings,
         own: Option<Box<dyn Verifier>>,
-    ) -> Result<Option<Self>, String> {
+    ) -> Result<Option<Arc<Self>>, String> {
         settings.public_url.as_deref().map(|url| web_address("--public-url", url)).transpose()?;
-        settings.auth_scope.iter().try_for_each(|scope| claims::check_scope(scope))?;
+        settings.auth_scope.iter().try_for_each(|scope| check_scope(scope))?;
         if settings.auth_issuer.is_none()
             && (settings.auth_jwks.is_some() || settings.auth_audience.is_some())
         {
@@ -95,7 +97,7 @@ impl Auth {
             );
         }
         let hierarchy = Hierarchy::parse(&settings.scope_implies)?;
-        Ok(Some(Self {
+        Ok(Some(Arc::new(Self {
             api_keys: settings
                 .api_keys
                 .as_deref()
@@ -106,7 +108,7 @@ impl Auth {
             own,
             hierarchy,
             keys_changed: Default::default(),
-        }))
+        })))
     }
 
     /// The quick way, for a token that needs no cryptography and no waiting.
@@ -141,9 +143,14 @@ impl Auth {
     }
 }
 
+impl Extension for Arc<Auth> {
+    fn start(&self, runtime: &Arc<Runtime>) {
+        run_in_background(&runtime.supervisor, "refreshing keys", self.clone(), refresh);
+    }
+}
+
 /// Follows changes to the keys.
-pub(crate) async fn refresh(runtime: Arc<Runtime>) {
-    let Some(auth) = &runtime.auth else { return };
+async fn refresh(auth: Arc<Auth>) {
     let of_file = async {
         while let Some(keys) = &auth.api_keys {
             tokio::time::sleep(REFRESH_EVERY).await;

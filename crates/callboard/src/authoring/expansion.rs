@@ -1,7 +1,7 @@
 //! Small helpers that only the macros' expansions call.
 #![expect(missing_docs, reason = "no one writes these names")]
 
-use crate::HandlerError;
+use crate::outcome::HandlerError;
 
 /// Turns the lines of a doc comment into a description.
 pub fn unindent(docs: &str) -> String {

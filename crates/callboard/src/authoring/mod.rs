@@ -1,19 +1,16 @@
-//! What a server's author writes against.
+//! From an author's function to a tool, a resource or a prompt: schemas, arguments and results.
 
 mod common;
-pub(crate) mod context;
-pub(crate) mod error;
 pub(crate) mod expansion;
-pub(crate) mod handle;
-pub(crate) mod middleware;
-pub(crate) mod output;
-pub(crate) mod parameter;
-pub(crate) mod progress;
+mod output;
+mod parameter;
 pub(crate) mod prompt;
 pub(crate) mod resource;
-pub(crate) mod server;
-pub(crate) mod signature;
-pub(crate) mod state;
+mod signature;
+mod state;
 pub(crate) mod tool;
 
-pub use common::Executor;
+pub use output::{Json, PromptOutput, ResourceOutput, ToolOutput};
+pub use parameter::{Parameter, Spec};
+pub use signature::Signature;
+pub use state::Lifespan;

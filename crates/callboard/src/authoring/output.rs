@@ -4,12 +4,12 @@ use std::any::{Any, TypeId};
 use std::borrow::Cow;
 
 use callboard_protocol::{Content, PromptMessage, RawJson, ResourceContents, ToolResult};
+use callboard_schema::{Deriver, Direction, all_finite};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::HandlerError;
-use callboard_schema::{Deriver, Direction, all_finite};
+use crate::outcome::HandlerError;
 
 /// A type that a tool can return, alone or in a `Result`.
 ///

@@ -3,15 +3,15 @@
 use std::any::{TypeId, type_name};
 use std::marker::PhantomData;
 
+use callboard_schema::Deriver;
 use futures_util::FutureExt;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::{self, DeserializeOwned, Deserializer, Visitor};
 use serde_json::Value;
 
-use crate::runtime::entry::Completer;
-use crate::{CompletionRequest, Context, HandlerError, State};
-use callboard_schema::Deriver;
+use crate::outcome::HandlerError;
+use crate::runtime::{Completer, CompletionRequest, Context, State};
 
 /// A type that a handler can take: an argument that has a schema, [`State<T>`] or [`Context`].
 #[diagnostic::on_unimplemented(

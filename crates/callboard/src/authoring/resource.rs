@@ -1,63 +1,14 @@
 //! Defining a resource.
 
-use std::sync::Arc;
-
-use callboard_protocol::{
-    Annotations, CacheHint, ResourceContents, ResourceDefinition, UriTemplate,
-};
+use callboard_protocol::{Annotations, CacheHint, ResourceContents, ResourceDefinition};
 use futures_util::FutureExt;
 
-use super::common::{Common, Executor, Unmarked, common_options, completion_option};
-use super::error::DefinitionError;
-use super::output::ResourceOutput;
-use super::signature::{ParameterList, Signature};
-use crate::auth::claims::check_scope;
-use crate::runtime::Runtime;
-use crate::runtime::entry::{Body, Entry, Handler, ResourceBody};
-use crate::runtime::scope::Scope;
-use crate::{Context, HandlerError};
-
-/// A resource or a template of resources, made by [`#[resource]`](macro@crate::resource) or at
-/// run time. Each of the attribute's options is the method of the same name.
-pub struct Resource {
-    common: Common,
-    definition: ResourceDefinition,
-    cache: CacheHint,
-    allows_any_path: bool,
-    subscription_scopes: Vec<String>,
-    handler: Handler<Vec<ResourceContents>>,
-}
-
-/// A [`Resource`], or a function marked [`#[resource]`](macro@crate::resource).
-#[diagnostic::on_unimplemented(
-    message = "this is not a resource",
-    label = "expected a `Resource` or a function marked `#[resource]`"
-)]
-pub trait IntoResource<Marker> {
-    /// The resource.
-    fn into_resource(self) -> Resource;
-}
-
-impl IntoResource<()> for Resource {
-    fn into_resource(self) -> Resource {
-        self
-    }
-}
-
-#[diagnostic::do_not_recommend]
-impl<F: FnOnce() -> Resource> IntoResource<Resource> for F {
-    fn into_resource(self) -> Resource {
-        self()
-    }
-}
-
-#[doc(hidden)]
-#[diagnostic::do_not_recommend]
-impl<F: Unmarked> IntoResource<[(); 0]> for F {
-    fn into_resource(self) -> Resource {
-        self.never()
-    }
-}
+use super::common::{common_options, completion_option};
+use super::signature::ParameterList;
+use super::{ResourceOutput, Signature};
+use crate::outcome::HandlerError;
+use crate::primitives::builder_methods;
+use crate::runtime::{Common, Context, Executor, Handler, Resource, ResourceBody};
 
 impl Resource {
     /// A resource that `read` serves on the event loop. If `uri` is a template, `read` finds what
@@ -78,94 +29,40 @@ impl Resource {
         F: Fn(Context) -> Reading + Send + Sync + 'static,
         Reading: Future<Output = Result<Vec<ResourceContents>, HandlerError>> + Send + 'static,
     {
-        let ResourceDefinition { name, title, description, icons, meta, .. } = definition.clone();
-        Self {
-            common: Common { name, title, description, icons, meta, ..Common::default() },
+        Self::assemble(definition, Box::new(move |context| read(context).boxed())).any_path(true)
+    }
+
+    fn assemble(definition: ResourceDefinition, handler: Handler<Vec<ResourceContents>>) -> Self {
+        let body = ResourceBody {
             definition,
-            cache: CacheHint::default(),
-            allows_any_path: true,
+            template: None,
+            allows_any_path: false,
             subscription_scopes: Vec::new(),
-            handler: Box::new(move |context| read(context).boxed()),
-        }
+            cache: CacheHint::default(),
+            handler,
+        };
+        Self { common: Common::default(), body }
     }
 
     common_options!();
     completion_option!();
 
-    /// Sets the type of the contents. The default follows the return type.
-    #[must_use]
-    pub fn mime_type(mut self, mime_type: impl Into<String>) -> Self {
-        self.definition.mime_type = Some(mime_type.into());
-        self
-    }
-
-    /// Sets hints for the host.
-    #[must_use]
-    pub fn annotations(mut self, annotations: Annotations) -> Self {
-        self.definition.annotations = Some(annotations);
-        self
-    }
-
-    /// Lets clients reuse what they read.
-    #[must_use]
-    pub fn cache(mut self, hint: CacheHint) -> Self {
-        self.cache = hint;
-        self
-    }
-
-    /// Lets a template's variables be absolute paths or have `..` segments. By default such a
-    /// URI is refused, so that a variable can be joined to a folder safely.
-    #[must_use]
-    pub fn any_path(mut self, is_allowed: bool) -> Self {
-        self.allows_any_path = is_allowed;
-        self
-    }
-
-    /// Refuses a subscription by a caller whose token lacks this scope. It suits a resource whose
-    /// handler decides who may read, since a subscription does not run the handler.
-    #[must_use]
-    pub fn subscription_scope(mut self, scope: impl Into<String>) -> Self {
-        self.subscription_scopes.push(scope.into());
-        self
-    }
-
-    pub(crate) fn register(
-        self,
-        runtime: &Runtime,
-        scope: &Arc<Scope>,
-    ) -> Result<Entry, DefinitionError> {
-        self.common.register("resource", (runtime, scope), |common| {
-            self.subscription_scopes.iter().try_for_each(|scope| check_scope(scope))?;
-            let uri = &self.definition.uri;
-            let template =
-                UriTemplate::parse(uri).map_err(|error| format!("in {uri:?}, {error}"))?;
-            let scheme = uri.split_once(':').map_or("", |(scheme, _)| scheme);
-            if !scheme.starts_with(|c: char| c.is_ascii_alphabetic() || c == '{') {
-                return Err(format!("{uri:?} must start with a scheme, as in `notes://all`"));
-            }
-            let arguments = common.input.schema["properties"].as_object().into_iter().flatten();
-            for (name, _) in arguments {
-                if !template.variables().any(|variable| variable == name) {
-                    return Err(format!("{uri:?} has no `{{{name}}}` for the parameter `{name}`"));
-                }
-            }
-            let is_template = template.variables().next().is_some();
-            Ok(Body::Resource(Box::new(ResourceBody {
-                definition: ResourceDefinition {
-                    name: common.name.clone(),
-                    title: common.title.take(),
-                    description: common.description.take(),
-                    icons: common.icons.take(),
-                    meta: common.meta.take(),
-                    ..self.definition
-                },
-                template: is_template.then_some(template),
-                allows_any_path: self.allows_any_path,
-                subscription_scopes: self.subscription_scopes,
-                cache: self.cache,
-                handler: self.handler,
-            })))
-        })
+    builder_methods! { self;
+        /// Sets the type of the contents. The default follows the return type.
+        mime_type(mime_type: impl Into<String>) =>
+            self.body.definition.mime_type = Some(mime_type.into());
+        /// Sets hints for the host.
+        annotations(annotations: Annotations) =>
+            self.body.definition.annotations = Some(annotations);
+        /// Lets clients reuse what they read.
+        cache(hint: CacheHint) => self.body.cache = hint;
+        /// Lets a template's variables be absolute paths or have `..` segments. By default such a
+        /// URI is refused, so that a variable can be joined to a folder safely.
+        any_path(is_allowed: bool) => self.body.allows_any_path = is_allowed;
+        /// Refuses a subscription by a caller whose token lacks this scope. It suits a resource whose
+        /// handler decides who may read, since a subscription does not run the handler.
+        subscription_scope(scope: impl Into<String>) =>
+            self.body.subscription_scopes.push(scope.into());
     }
 }
 
@@ -209,12 +106,8 @@ where
         .boxed()
     };
     let mime_type = T::MIME_TYPE.map(Into::into);
-    Resource {
-        common: Common::new(name, executor, input),
-        definition: ResourceDefinition { uri: uri.into(), mime_type, ..Default::default() },
-        cache: CacheHint::default(),
-        allows_any_path: false,
-        subscription_scopes: Vec::new(),
-        handler: Box::new(handler),
-    }
+    let (uri, name) = (uri.into(), name.into());
+    let definition = ResourceDefinition { uri, name, mime_type, ..Default::default() };
+    let common = Common { executor, parameters: input, ..Common::default() };
+    Resource { common, ..Resource::assemble(definition, Box::new(handler)) }
 }

@@ -1,22 +1,21 @@
 //! A handler's parameters as one list: their schema, and reading a call's arguments into them.
 
-use std::any::TypeId;
 use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
 use callboard_protocol::{JsonObject, LongText, Outline, typed_size};
+use callboard_schema::{Conversion, Deriver, Direction, Path, Rules, portable};
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, Visitor};
 use serde_json::{Value, json};
 
-use super::parameter::{Parameter, Role, Spec};
-use crate::runtime::budget::PAGE;
-use crate::runtime::call::Call;
-use crate::runtime::entry::Completer;
-use crate::runtime::reading::unhurried;
-use crate::{Context, HandlerError};
-use callboard_schema::{Conversion, Deriver, Direction, Path, Rules, portable};
+use super::parameter::Role;
+use super::{Parameter, Spec};
+use crate::admission::PAGE;
+use crate::outcome::HandlerError;
+use crate::runtime::{Call, Context, Parameters, room_for_arguments};
+use crate::supervision::offload;
 
 /// Collects parameters. `L` is their types so far, as nested pairs: `(((), A), B)`.
 #[doc(hidden)]
@@ -24,18 +23,8 @@ pub struct Signature<L> {
     deriver: Deriver,
     arguments: Vec<Argument>,
     properties: JsonObject,
-    input: Input,
+    input: Parameters,
     list: PhantomData<L>,
-}
-
-/// What registering a handler needs to know of its parameters.
-#[derive(Default)]
-pub(crate) struct Input {
-    pub(crate) schema: Value,
-    pub(crate) rules: Arc<Rules>,
-    pub(crate) states: Vec<(TypeId, &'static str)>,
-    pub(crate) completers: Vec<(String, Completer)>,
-    pub(crate) mistakes: Vec<String>,
 }
 
 struct Argument {
@@ -53,7 +42,7 @@ impl Default for Signature<()> {
             deriver: Deriver::new(Direction::Input),
             arguments: Vec::new(),
             properties: JsonObject::new(),
-            input: Input::default(),
+            input: Parameters::default(),
             list: PhantomData,
         }
     }
@@ -84,7 +73,7 @@ impl<L: ParameterList> Signature<L> {
         Signature { deriver, arguments, properties, input, list: PhantomData }
     }
 
-    pub(crate) fn finish(self) -> (Input, Reader<L>) {
+    pub(crate) fn finish(self) -> (Parameters, Reader<L>) {
         let Self { deriver, mut arguments, properties, mut input, .. } = self;
         let mut schema = json!({ "type": "object", "properties": properties });
         let required = arguments.iter().filter(|argument| argument.fallback.is_none());
@@ -114,7 +103,7 @@ impl<L: ParameterList> Signature<L> {
     }
 }
 
-impl Input {
+impl Parameters {
     /// The input whose arguments are the fields of a struct.
     pub(crate) fn of<A: schemars::JsonSchema>() -> Self {
         let (mut input, derived) = (Self::default(), Deriver::root::<A>(Direction::Input));
@@ -213,7 +202,7 @@ impl<L: ParameterList> Reader<L> {
 
     fn read(&self, context: &Context, json: &str) -> Result<L, HandlerError> {
         let call = &*context.call;
-        let slots = unhurried(json.len(), || match self.read_exactly(call, json) {
+        let slots = offload(json.len(), || match self.read_exactly(call, json) {
             Some(slots) => Ok(slots),
             None => self.read_carefully(call, json),
         })?;
@@ -223,13 +212,13 @@ impl<L: ParameterList> Reader<L> {
     fn read_exactly(&self, call: &Call, json: &str) -> Option<L::Slots> {
         // Middleware may have replaced the arguments that it came from.
         let is_as_sent = std::ptr::eq(json, call.input.arguments());
-        let long_text = call.state.lock().long_text.take().filter(|_| is_as_sent);
+        let long_text = call.conversation.lock().long_text.take().filter(|_| is_as_sent);
         let rest: Cow<'_, str> = match long_text.as_ref().map(|long| &long.place) {
             Some(place) => [&json[..place.start], "null", &json[place.end..]].concat().into(),
             None => json.into(),
         };
         if self.has_containers && rest.len() >= PAGE {
-            call.make_room(json.len(), typed_size(&rest)).ok()?;
+            call.meter.make_room(&call.runtime.admission, json.len(), typed_size(&rest)).ok()?;
         }
         let exact = Exact { reader: self, long_text };
         serde_json::Deserializer::from_str(&rest).deserialize_map(exact).ok()
@@ -237,9 +226,9 @@ impl<L: ParameterList> Reader<L> {
 
     /// The slow way: it converts what it can and names all that it cannot.
     fn read_carefully(&self, call: &Call, json: &str) -> Result<L::Slots, HandlerError> {
-        let mut checked = call.entry.rules.check(json, call.entry.conversion);
+        let mut checked = call.entry.parameters.rules.check(json, call.entry.conversion);
         // serde is given no stray argument.
-        call.room_for_arguments(json, checked.cost.kept + checked.cost.copied, &checked.problems)?;
+        room_for_arguments(call, json, checked.cost.kept + checked.cost.copied, &checked.problems)?;
         let (outline, mut sent) = (Outline::new(&checked.json), vec![None; self.arguments.len()]);
         for (key, value) in outline.root().members() {
             let name = key.text().unwrap_or_default();

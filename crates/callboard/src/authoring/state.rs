@@ -1,32 +1,11 @@
-//! State that handlers share, and the lifespan that makes it.
+//! The lifespan that makes shared state.
 
 use std::error::Error;
-use std::ops::Deref;
-use std::sync::Arc;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
-use super::error::with_causes;
-
-/// A value that every call shares, from [`Server::state`](crate::Server::state) or
-/// [`Server::lifespan`](crate::Server::lifespan). A parameter of this type is not an argument.
-#[derive(Debug)]
-pub struct State<T>(pub(crate) Arc<T>);
-
-impl<T> Clone for State<T> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
-}
-
-impl<T> Deref for State<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.0
-    }
-}
+use crate::outcome::with_causes;
 
 /// A function, plain or async, that takes nothing and returns `Result<T, E>`.
 #[diagnostic::on_unimplemented(

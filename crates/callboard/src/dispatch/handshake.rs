@@ -2,15 +2,15 @@
 
 use callboard_protocol::era::modern_versions;
 use callboard_protocol::incoming::Request;
-use callboard_protocol::{ClientCapabilities, Definition, ObjectWriter, Revision, excerpt, tasks};
+use callboard_protocol::{ClientCapabilities, Definition, ObjectWriter, Revision, excerpt};
 use serde::Deserialize;
+use serde_json::json;
 use serde_json::value::RawValue;
 
-use crate::runtime::Runtime;
-use crate::runtime::caller::Caller;
-use crate::runtime::client::introduction;
-use crate::runtime::reply::Reply;
-use crate::runtime::session::{Client, Transport};
+use crate::caller::Caller;
+use crate::observer::Transport;
+use crate::runtime::{Runtime, introduction};
+use crate::session::{Client, Reply};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -36,49 +36,40 @@ pub(super) fn initialize(runtime: &Runtime, mut reply: Reply, request: &Request<
     if let Some(session) = &reply.exchange.session {
         session.initialize(Client { revision, capabilities, info });
         if session.transport == Transport::Stdio {
-            session.add_stream(runtime, reply.exchange.outbox.clone());
+            session.add_stream(reply.exchange.outbox.clone());
         }
     }
     reply.revision = revision;
     let caller = reply.exchange.caller.clone();
-    reply.result(runtime, |result| {
+    reply.result(|result| {
         result.value("protocolVersion", &revision);
-        result.raw("serverInfo", runtime.identity.implementation.to_json(revision));
+        result.raw("serverInfo", runtime.responder.implementation.to_json(revision));
         describe(runtime, revision, &caller, result);
     });
 }
 
 pub(super) fn discover(runtime: &Runtime, reply: Reply) {
-    let revision = reply.revision;
-    let caller = reply.exchange.caller.clone();
-    reply.result(runtime, |result| {
+    let (revision, caller) = (reply.revision, reply.exchange.caller.clone());
+    reply.result(|result| {
         result.value("supportedVersions", &modern_versions());
         describe(runtime, revision, &caller, result);
-        runtime.identity.list_cache.write(revision, result);
+        runtime.catalog.list_cache.write(revision, result);
     });
 }
 
 /// Declares every kind of handler, since any can be added while the server runs.
 fn describe(runtime: &Runtime, revision: Revision, caller: &Caller, result: &mut ObjectWriter<'_>) {
-    result.object("capabilities", |capabilities| {
-        capabilities.raw("tools", r#"{"listChanged":true}"#);
-        capabilities.raw("resources", r#"{"listChanged":true,"subscribe":true}"#);
-        capabilities.raw("prompts", r#"{"listChanged":true}"#);
-        capabilities.raw("logging", "{}");
-        if revision >= Revision::V2025_03_26 {
-            capabilities.raw("completions", "{}");
-        }
-        if runtime.tasks.are_offered() && revision.is_modern() {
-            capabilities.object("extensions", |all| all.raw(tasks::EXTENSION, "{}"));
-        } else if runtime.tasks.are_offered() && revision.has_core_tasks() {
-            capabilities.object("tasks", |tasks| {
-                tasks.raw("requests", r#"{"tools":{"call":{}}}"#);
-                tasks.raw("cancel", "{}");
-                if caller.may_list() {
-                    tasks.raw("list", "{}");
-                }
-            });
-        }
+    let mut capabilities = json!({
+        "tools": { "listChanged": true },
+        "resources": { "listChanged": true, "subscribe": true },
+        "prompts": { "listChanged": true },
+        "logging": {},
     });
-    result.optional("instructions", runtime.identity.instructions.read().as_ref());
+    if revision >= Revision::V2025_03_26 {
+        capabilities["completions"] = json!({});
+    }
+    runtime.extensions.in_use().for_each(|it| it.describe(&mut capabilities, revision, caller));
+    result.value("capabilities", &capabilities);
+    let paragraphs = runtime.catalog.instructions.read();
+    result.optional("instructions", paragraphs.first().map(|_| paragraphs.join("\n\n")).as_ref());
 }

@@ -11,21 +11,16 @@ use std::sync::Arc;
 use callboard_protocol::era::Era;
 use callboard_protocol::headers::McpHeaders;
 use callboard_protocol::incoming::{Message, Request, required_text};
-use callboard_protocol::{LogLevel, Raw, RequestId, Revision, RpcError, excerpt};
+use callboard_protocol::{LogLevel, Raw, RequestId, Revision, RpcError};
 
-use crate::replicas::Letter;
+use crate::outcome::RpcResult;
 use crate::runtime::Runtime;
-use crate::runtime::listeners::Topic;
-use crate::runtime::reply::{Batch, Exchange, Reply};
-use crate::runtime::session::{Session, Standing};
-use crate::storage::sessions::Change;
-use crate::telemetry::requests::Observed;
-pub(crate) use calls::find_resource;
+use crate::session::{Batch, Change, Exchange, Reply, Topic};
 
 /// Takes a message that came with no headers.
 pub(crate) fn message(runtime: &Arc<Runtime>, exchange: Exchange, message: Message<'_>) {
     let Message::Request(id, request) = message else {
-        return exchange.session.into_iter().for_each(|session| _ = one_way(&session, &message));
+        return exchange.session.into_iter().for_each(|session| _ = session.hear(&message));
     };
     let in_batch = exchange.batch.is_some();
     match Era::of(&request, None) {
@@ -47,9 +42,7 @@ pub(crate) fn batch(runtime: &Arc<Runtime>, exchange: Exchange, members: &[&str]
     for member in members {
         match Message::parse(member) {
             Ok(request @ Message::Request(..)) => message(runtime, exchange.clone(), request),
-            Ok(other) => {
-                exchange.session.iter().for_each(|it| one_way_anywhere(runtime, it, &other, member))
-            }
+            Ok(other) => exchange.session.iter().for_each(|it| it.hear_anywhere(&other, member)),
             Err(malformed) => exchange.respond_error(malformed.id.as_ref(), &malformed.error),
         }
     }
@@ -57,42 +50,6 @@ pub(crate) fn batch(runtime: &Arc<Runtime>, exchange: Exchange, members: &[&str]
 
 pub(crate) fn no_batches() -> RpcError {
     RpcError::invalid_request("Only a 2025-03-26 session takes batches: send one message at a time")
-}
-
-/// Takes a notification or a response, whose call may be on another replica.
-pub(crate) fn one_way_anywhere(
-    runtime: &Runtime,
-    session: &Session,
-    message: &Message<'_>,
-    text: &str,
-) {
-    if !one_way(session, message) && session.is_stored() {
-        runtime.announce(|| Letter::FromClient(session.id, text.into()));
-    }
-}
-
-/// Neither is ever answered, so a bad one is passed over. Gives false if it is about a request
-/// that this process does not know.
-pub(crate) fn one_way(session: &Session, message: &Message<'_>) -> bool {
-    match message {
-        Message::Notification(notice) if notice.method == "notifications/initialized" => {
-            session.advance(Standing::Confirmed);
-            true
-        }
-        Message::Notification(notice) if notice.method == "notifications/cancelled" => {
-            let cancelled = notice.raw_params().and_then(|params| params.member("requestId"));
-            cancelled.and_then(RequestId::parse).is_none_or(|id| session.cancel(id))
-        }
-        Message::Response(Some(id), answer) => {
-            let cause = |error: Raw<'_>| {
-                let message = error.member("message").and_then(Raw::text);
-                excerpt(message.as_deref().unwrap_or("it gave no reason")).into()
-            };
-            let answer = || answer.map(|json| json.get().into()).map_err(cause);
-            session.take_question(id).map(|question| question.send(answer())).is_some()
-        }
-        _ => true,
-    }
 }
 
 pub(crate) fn request(
@@ -114,9 +71,8 @@ pub(crate) fn request(
             }
         }
     };
-    let observed = Observed::new(runtime, (&id, request), revision, headers);
-    let mut reply = Reply::new(exchange, id, revision, observed);
-    reply.progress_token = request.params.meta.progress_token.and_then(RequestId::parse);
+    let mut reply =
+        Reply::new(runtime.responder.clone(), exchange, (id, request), revision, headers);
     if let Some(level) = request.params.meta.log_level.filter(|_| revision.is_modern()) {
         match parse_log_level(Some(level)) {
             Ok(level) => reply.log_level = Some(level),
@@ -143,49 +99,34 @@ pub(crate) fn request(
         ("initialize", false) => handshake::initialize(runtime, reply, request),
         ("server/discover", true) => handshake::discover(runtime, reply),
         ("subscriptions/listen", true) => subscriptions::listen(runtime, reply, request),
-        ("ping", false) => reply.result(runtime, |_| {}),
+        ("ping", false) => reply.result(|_| {}),
         ("logging/setLevel", false) => {
             let level = parse_log_level(request.raw_params().and_then(|it| it.member("level")));
-            change_session(runtime, reply, level.map(Change::LogLevel));
+            change_session(reply, level.map(Change::LogLevel));
         }
         ("resources/subscribe", false) => {
             let change = required_text("uri", request.params.uri).and_then(|uri| {
                 let interest = subscriptions::interest_in(runtime, &reply.exchange.caller, &uri)?;
-                Ok(match runtime.listeners.keeper.read().is_some() {
+                Ok(match runtime.sessions.subscriptions.keeper.read().is_some() {
                     true => Change::SubscribeTo(uri.into()),
                     false => Change::Subscribe(interest.topic),
                 })
             });
-            change_session(runtime, reply, change);
+            change_session(reply, change);
         }
         ("resources/unsubscribe", false) => {
             let topic = required_text("uri", request.params.uri).map(|uri| Topic::of(&uri));
-            change_session(runtime, reply, topic.map(Change::Unsubscribe));
+            change_session(reply, topic.map(Change::Unsubscribe));
         }
-        _ if method.starts_with("tasks/") && runtime.tasks.are_offered() => {
-            calls::about_tasks(runtime, reply, request);
-        }
-        _ => reply.error(&RpcError::method_not_found(method)),
+        _ => calls::other_method(runtime, reply, request),
     }
 }
 
-/// Changes the session and answers with an empty result.
-fn change_session(runtime: &Arc<Runtime>, reply: Reply, change: Result<Change, RpcError>) {
-    let changed = change.and_then(|change| {
-        let session = reply.exchange.session.clone().ok_or_else(not_initialized)?;
-        session.apply(runtime, &change).map_err(|refusal| runtime.refuse(refusal))?;
-        Ok((session, change))
-    });
-    match changed {
-        Ok((session, change)) if session.is_stored() => {
-            let runtime = runtime.clone();
-            tokio::spawn(async move {
-                runtime.share_change(&session, change).await;
-                reply.result(&runtime, |_| {});
-            });
-        }
-        Ok(_) => reply.result(runtime, |_| {}),
-        Err(error) => reply.error(&error),
+fn change_session(reply: Reply, change: RpcResult<Change>) {
+    match (change, reply.exchange.session.clone()) {
+        (Ok(change), Some(session)) => session.change(change, Some(reply)),
+        (Ok(_), None) => reply.error(&not_initialized()),
+        (Err(error), _) => reply.error(&error),
     }
 }
 
@@ -193,12 +134,13 @@ fn change_session(runtime: &Arc<Runtime>, reply: Reply, change: Result<Change, R
 fn parse_params<'a, T: serde::Deserialize<'a>>(
     runtime: &Runtime,
     request: &Request<'a>,
-) -> Result<T, RpcError> {
-    let _room = runtime.room_for_tree(request.text).map_err(|it| it.about("The request"))?;
+) -> RpcResult<T> {
+    let _room =
+        runtime.admission.room_for_tree(request.text).map_err(|it| it.about("The request"))?;
     request.parse_params()
 }
 
-fn parse_log_level(level: Option<Raw<'_>>) -> Result<LogLevel, RpcError> {
+fn parse_log_level(level: Option<Raw<'_>>) -> RpcResult<LogLevel> {
     level.and_then(|level| serde_json::from_str(level.get()).ok()).ok_or_else(|| {
         RpcError::invalid_params(
             "A log level is debug, info, notice, warning, error, critical, alert or emergency",

@@ -4,42 +4,38 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use callboard_protocol::incoming::Request;
-use callboard_protocol::{Capability, JsonObject, RpcError, outgoing};
+use callboard_protocol::{JsonObject, RpcError, outgoing};
+use futures_util::FutureExt;
+use futures_util::future::try_join_all;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::replicas::Letter;
-use crate::runtime::admission::Refusal;
-use crate::runtime::caller::Caller;
-use crate::runtime::ending::Stop;
-use crate::runtime::listeners::{
-    Interest, Listener, MOST_FOR_ONE_LISTENER, SUBSCRIPTION_ID, Subscription, Topic,
+use super::calls::check_length;
+use super::parse_params;
+use crate::caller::Caller;
+use crate::observer::Transport;
+use crate::outcome::{Refusal, RpcResult, Stop, Stoppable};
+use crate::primitives::next_id;
+use crate::runtime::{Extension, Feed, Runtime};
+use crate::session::{
+    Busy, Exchange, Interest, Listener, MOST_FOR_ONE_LISTENER, News, OutboxKind, Reply,
+    SUBSCRIPTION_ID, Session, Subscription, Topic,
 };
-use crate::runtime::outbox::{Span, Stoppable};
-use crate::runtime::reply::Reply;
-use crate::runtime::session::{Session, Transport};
-use crate::runtime::session_actor::Busy;
-use crate::runtime::{Phase, Runtime, next_id};
-use crate::tasks::Following;
-use crate::tasks::submit::are_declared;
+use crate::supervision::Phase;
 
 /// Even that a resource has changed is only for those who may read it.
-pub(super) fn interest_in(
-    runtime: &Runtime,
-    caller: &Caller,
-    uri: &str,
-) -> Result<Interest, RpcError> {
+pub(super) fn interest_in(runtime: &Runtime, caller: &Caller, uri: &str) -> RpcResult<Interest> {
     // Otherwise only a hash of it is kept.
-    if runtime.listeners.keeper.read().is_some() {
-        super::calls::check_length(uri)?;
+    if runtime.sessions.subscriptions.keeper.read().is_some() {
+        check_length(uri)?;
     }
-    if let Ok((entry, _)) = super::calls::find_resource(runtime, uri) {
-        caller.check_scopes(&entry)?;
+    if let Ok((entry, _)) = runtime.catalog.find_resource(uri) {
+        entry.check_scopes(caller)?;
         entry
             .resource()
             .map_or(Ok(()), |it| caller.demand("subscription", &it.subscription_scopes))?;
     }
-    if let Some(observe) = &*runtime.listeners.observer.read() {
+    if let Some(observe) = &*runtime.sessions.subscriptions.observer.read() {
         observe(uri);
     }
     Ok(Interest::in_resource(uri))
@@ -62,8 +58,9 @@ struct Filter {
     resources_list_changed: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     resource_subscriptions: Option<Vec<String>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    task_ids: Option<Vec<String>>,
+    /// What extensions may read, and then what they have accepted.
+    #[serde(flatten)]
+    others: JsonObject,
 }
 
 fn is_off(flag: &Option<bool>) -> bool {
@@ -71,11 +68,7 @@ fn is_off(flag: &Option<bool>) -> bool {
 }
 
 impl Filter {
-    fn topics(
-        &self,
-        runtime: &Runtime,
-        caller: &Caller,
-    ) -> Result<BTreeMap<Topic, Interest>, RpcError> {
+    fn topics(&self, runtime: &Runtime, caller: &Caller) -> RpcResult<BTreeMap<Topic, Interest>> {
         let uris = self.resource_subscriptions.as_deref().unwrap_or_default();
         if uris.len() > MOST_FOR_ONE_LISTENER {
             let message =
@@ -92,69 +85,56 @@ impl Filter {
 }
 
 pub(super) fn listen(runtime: &Arc<Runtime>, mut reply: Reply, request: &Request<'_>) {
-    let opened =
-        super::parse_params(runtime, request).and_then(|Params { notifications: mut filter }| {
-            if reply.exchange.outbox.span == Span::ResponseOnly {
-                return Err(RpcError::invalid_request(
-                    "To listen, `Accept` must allow text/event-stream",
-                ));
-            }
-            filter.task_ids.take_if(|_| !runtime.tasks.are_offered());
-            if filter.task_ids.is_some() && !are_declared(request, reply.revision) {
-                return Err(RpcError::missing_capabilities(&[Capability::Tasks]));
-            }
-            let topics = filter.topics(runtime, &reply.exchange.caller)?;
-            let session =
-                open_session(runtime, &reply).map_err(|refusal| runtime.refuse(refusal))?;
-            Ok((filter, topics, session))
-        });
-    let (mut filter, topics, session) = match opened {
+    let open = || {
+        let (Params { notifications: filter }, exchange) =
+            (parse_params(runtime, request)?, &reply.exchange);
+        if exchange.outbox.kind == OutboxKind::ResponseOnly {
+            return Err(RpcError::invalid_request(
+                "To listen, `Accept` must allow text/event-stream",
+            ));
+        }
+        let topics = filter.topics(runtime, &exchange.caller)?;
+        Ok((filter, topics, open_session(runtime, exchange)?))
+    };
+    let (mut filter, topics, session) = match open() {
         Ok(opened) => opened,
         Err(error) => return reply.error(&error),
     };
-    let busy = Busy::new(&session, runtime);
-    let listen = Arc::new(Listen {
-        id: next_id(),
-        runtime: runtime.clone(),
-        session,
-        open: Mutex::default(),
-    });
-    reply.allow_cancel(Arc::downgrade(&listen) as _);
-    let caller = reply.exchange.caller.clone();
-    let following = Following::default();
-    *listen.open.lock() = Some(Open { reply, subscriptions: Vec::new(), following, _busy: busy });
-    runtime.listeners.requests.insert(listen.id, listen.clone());
+    let others = std::mem::take(&mut filter.others);
+    let find = |it: &dyn Extension| it.listen(&others, request, &reply.exchange.caller);
+    let feeds: Vec<_> = runtime.extensions.in_use().filter_map(find).collect();
 
-    let Some(ids) = filter.task_ids.take() else { return listen.begin(&filter, topics, None) };
-    tokio::spawn(async move {
-        match Following::find(&listen.runtime, &ids, &caller).await {
-            Ok(following) => {
-                filter.task_ids = Some(following.ids());
-                listen.begin(&filter, topics, Some(following));
-            }
+    let _busy = Busy::new(&session);
+    let listen = Arc::new(Listen { id: next_id(), session, open: Mutex::default() });
+    reply.allow_cancel(Arc::downgrade(&listen) as _);
+    *listen.open.lock() = Some(Open { reply, subscriptions: Vec::new(), feeds: Vec::new(), _busy });
+    runtime.sessions.subscriptions.requests.insert(listen.id, listen.clone());
+    let mut begin = Box::pin(async move {
+        match try_join_all(feeds).await {
+            Ok(feeds) => listen.begin(filter, topics, feeds),
             Err(error) => listen.close().into_iter().for_each(|reply| reply.error(&error)),
         }
     });
+    // It takes effect before the next message, unless an extension has to wait.
+    if begin.as_mut().now_or_never().is_none() {
+        tokio::spawn(begin);
+    }
 }
 
 /// On stdio the connection's session serves. Over HTTP the stream is a session of its own.
-fn open_session(runtime: &Arc<Runtime>, reply: &Reply) -> Result<Arc<Session>, Refusal> {
-    if runtime.has_reached(Phase::Draining) {
-        return Err(Refusal::ShuttingDown);
+fn open_session(runtime: &Runtime, exchange: &Exchange) -> RpcResult<Arc<Session>> {
+    let sessions = &runtime.sessions;
+    if runtime.lifecycle.has_reached(Phase::Draining) {
+        return Err(runtime.admission.refuse(Refusal::ShuttingDown));
     }
-    if runtime.listeners.requests.len() >= runtime.settings.max_sessions {
-        return Err(Refusal::Sessions);
+    if sessions.subscriptions.requests.len() >= runtime.settings.max_sessions {
+        return Err(sessions.refuse(None));
     }
-    reply
-        .exchange
-        .session
-        .clone()
-        .map_or_else(|| runtime.open_session(Transport::Listen, &reply.exchange.caller), Ok)
+    exchange.session.clone().map_or_else(|| sessions.open(Transport::Listen, &exchange.caller), Ok)
 }
 
 struct Listen {
     id: u64,
-    runtime: Arc<Runtime>,
     session: Arc<Session>,
     open: Mutex<Option<Open>>,
 }
@@ -162,7 +142,7 @@ struct Listen {
 struct Open {
     reply: Reply,
     subscriptions: Vec<Subscription>,
-    following: Following,
+    feeds: Vec<Box<dyn Feed>>,
     _busy: Busy,
 }
 
@@ -170,51 +150,50 @@ impl Listen {
     /// Subscribes and acknowledges, unless the client has already left.
     fn begin(
         &self,
-        filter: &Filter,
+        mut filter: Filter,
         topics: BTreeMap<Topic, Interest>,
-        following: Option<Following>,
+        feeds: Vec<Box<dyn Feed>>,
     ) {
-        let (runtime, mut guard) = (&self.runtime, self.open.lock());
+        let (sessions, mut guard) = (&self.session.sessions, self.open.lock());
+        feeds.iter().for_each(|feed| feed.acknowledge(&mut filter.others));
         let Some(open) = &mut *guard else { return };
         let (outbox, id) = (open.reply.exchange.outbox.clone(), open.reply.id.clone());
         // Changes wait on this lock, so none comes before the acknowledgement or is missed after it.
         let listener = Arc::new(Listener::Request(Mutex::new(outbox), id.clone()));
         let Listener::Request(outbox, _) = &*listener else { return };
         let outbox = outbox.lock();
-        let subscribe = |interest| runtime.listeners.subscribe(interest, listener.clone());
+        let subscribe = |interest| sessions.subscriptions.subscribe(interest, listener.clone());
         match topics.values().cloned().map(subscribe).collect() {
             Ok(subscriptions) => open.subscriptions = subscriptions,
             Err(refusal) => {
                 drop(guard);
-                return self.close().into_iter().for_each(|it| it.error(&runtime.refuse(refusal)));
+                let error = sessions.admission.refuse(refusal);
+                return self.close().into_iter().for_each(|reply| reply.error(&error));
             }
         }
-        let _ = outbox.send(outgoing::notification(
-            "notifications/subscriptions/acknowledged",
-            |params| {
-                params.value("notifications", filter);
-                params.object("_meta", |meta| meta.value(SUBSCRIPTION_ID, &id));
-            },
-        ));
-        let has_missed = |it: &&Interest| {
-            runtime.absences.has_missed(open.reply.exchange.caller.key(), it.topic)
-        };
+        let method = "notifications/subscriptions/acknowledged";
+        let _ = outbox.send(outgoing::notification(method, |params| {
+            params.value("notifications", &filter);
+            params.object("_meta", |meta| meta.value(SUBSCRIPTION_ID, &id));
+        }));
+        let caller = open.reply.exchange.caller.key();
+        let has_missed = |it: &&Interest| sessions.absences.has_missed(caller, it.topic);
         for Interest { topic, uri } in topics.values().filter(has_missed) {
             outbox.send_coalesced(topic.notification(uri.as_deref(), Some(&id)));
         }
-        open.following = following.unwrap_or_default();
-        open.following.start(runtime, &outbox, &id);
+        open.feeds = feeds;
+        open.feeds.iter_mut().for_each(|feed| feed.start(&outbox, &id));
     }
 
     fn close(&self) -> Option<Reply> {
         let Open { reply, .. } = self.open.lock().take()?;
-        self.runtime.listeners.requests.remove(&self.id);
+        self.session.sessions.subscriptions.requests.remove(&self.id);
         Some(reply)
     }
 }
 
 impl Stoppable for Listen {
-    /// Its tasks need no noting: the next stream begins with each as it stands.
+    /// Its feeds need no noting: the next stream begins with how things stand.
     fn lapse(&self) {
         let what_it_hears = |open: &Open| {
             let interests: Vec<_> = open.subscriptions.iter().map(Subscription::interest).collect();
@@ -223,8 +202,9 @@ impl Stoppable for Listen {
         let Some((caller, interests)) = self.open.lock().as_ref().map(what_it_hears) else {
             return;
         };
-        self.runtime.announce(|| Letter::Absent(caller.clone(), interests.clone()));
-        self.runtime.absences.begin(&self.runtime.listeners, &caller, interests);
+        let sessions = &self.session.sessions;
+        sessions.announce(|| News::Absent(caller.clone(), interests.clone()));
+        sessions.absences.begin(&sessions.subscriptions, &caller, interests);
         self.stop(Stop::SessionEnded);
     }
 
@@ -235,8 +215,8 @@ impl Stoppable for Listen {
         }
         let (outbox, id) = (reply.exchange.outbox.clone(), reply.id.clone());
         let meta = JsonObject::from_iter([(SUBSCRIPTION_ID.into(), serde_json::json!(id))]);
-        reply.result_of_type(&self.runtime, "complete", Some(&meta), |_| {});
-        if outbox.span == Span::Connection {
+        reply.result_of_type("complete", Some(&meta), |_| {});
+        if outbox.kind == OutboxKind::Connection {
             let ended = outgoing::notification("notifications/cancelled", |params| {
                 params.value("requestId", &id);
                 params.value("_meta", &meta);
@@ -249,7 +229,7 @@ impl Stoppable for Listen {
 impl Drop for Listen {
     fn drop(&mut self) {
         if self.session.transport == Transport::Listen {
-            self.runtime.end_session(&self.session, Stop::Cancelled);
+            self.session.end(Stop::Cancelled);
         }
     }
 }

@@ -7,9 +7,8 @@ use callboard_protocol::ToolResult;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::authoring::error::Failure;
-use crate::runtime::ending::Stop;
-use crate::runtime::relay::{Brief, Notice, Request};
+use crate::outcome::{Failure, Stop};
+use crate::runtime::{Demand, Invocation, Notice};
 
 /// From the server.
 #[derive(Serialize, Deserialize)]
@@ -23,7 +22,7 @@ pub(super) enum Order {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Job {
     pub(super) id: u64,
-    pub(super) brief: Brief,
+    pub(super) invocation: Invocation,
     pub(super) time_left: Duration,
     /// Whether to go no further than the `#[resolve]` questions.
     pub(super) is_rehearsal: bool,
@@ -34,12 +33,10 @@ pub(super) struct Job {
 pub(super) enum Report {
     Ready,
     Notice(Notice),
-    Request(u64, Request),
+    Request(u64, Demand),
     ResourceUpdated(String),
-    Group {
-        id: u32,
-        is_alive: bool,
-    },
+    /// With its id, and whether it has begun or ended.
+    Group(u32, bool),
     /// The call is over, and its threads have ended.
     Done(Result<ToolResult, Failure>),
     /// Why the worker is about to exit.

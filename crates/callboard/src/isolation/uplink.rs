@@ -12,14 +12,12 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::oneshot;
 
-use super::frames::{self, Report};
-use crate::HandlerError;
-use crate::authoring::error::Failure;
-use crate::runtime::call::Call;
-use crate::runtime::ending::{Ending, Output, Stop};
-use crate::runtime::entry::Pending;
-use crate::runtime::next_id;
-use crate::runtime::relay::{Notice, Relay, Request};
+use super::frames::{Report, line};
+use crate::observer::{Event, Observer};
+use crate::outcome::{Failure, HandlerError, HandlerResult, Pending, Stop};
+use crate::primitives::next_id;
+use crate::runtime::{Call, Demand, Notice, Output, Relay};
+use crate::session::{News, Peers};
 
 pub(crate) struct Uplink {
     /// Writes block, so that what a tool reports arrives even if it then spins or crashes.
@@ -28,21 +26,21 @@ pub(crate) struct Uplink {
 }
 
 impl Uplink {
-    pub(super) fn new(mut pipe: File) -> Arc<Self> {
+    pub(crate) fn new(mut pipe: File) -> Arc<Self> {
         // Ends any line that `main` left unfinished.
         let _ = pipe.write_all(b"\n");
         Arc::new(Self { pipe: Mutex::new(pipe), awaited: Mutex::default() })
     }
 
     pub(super) fn send(&self, report: &Report) {
-        let line = frames::line(report);
+        let line = line(report);
         let _ = self.pipe.lock().write_all(&line);
     }
 
     /// Does not wait on a write that is stuck.
     pub(super) fn send_last(&self, cause: String) {
         if let Some(mut pipe) = self.pipe.try_lock_for(Duration::from_millis(20)) {
-            let _ = pipe.write_all(&frames::line(&Report::Fatal(cause)));
+            let _ = pipe.write_all(&line(&Report::Fatal(cause)));
         }
     }
 
@@ -52,6 +50,23 @@ impl Uplink {
 
     pub(super) fn relay(self: &Arc<Self>) -> Arc<dyn Relay> {
         Arc::new(ForCall { uplink: self.clone(), is_over: AtomicBool::new(false) })
+    }
+}
+
+/// The server keeps track of this process's groups, in case it dies.
+impl Observer for Uplink {
+    fn observe(&self, event: &Event<'_>) {
+        if let Event::ProcessGroup(id, is_alive) = *event {
+            self.send(&Report::Group(id, is_alive));
+        }
+    }
+}
+
+impl Peers for Uplink {
+    fn announce(&self, news: News) {
+        if let News::ResourceUpdated(uri) = news {
+            self.send(&Report::ResourceUpdated(uri));
+        }
     }
 }
 
@@ -68,7 +83,7 @@ impl Relay for ForCall {
         }
     }
 
-    fn request(self: Arc<Self>, request: Request) -> Pending<Value> {
+    fn request(self: Arc<Self>, request: Demand) -> Pending<Value> {
         async move {
             let (number, (sender, answer)) = (next_id(), oneshot::channel());
             self.uplink.awaited.lock().insert(number, sender);
@@ -78,15 +93,15 @@ impl Relay for ForCall {
         .boxed()
     }
 
-    fn conclude(self: Arc<Self>, call: &Call, ending: Ending) {
+    fn conclude(self: Arc<Self>, call: &Call, result: HandlerResult<Output>) {
         self.is_over.store(true, Ordering::SeqCst);
-        let result = ending.map_err(HandlerError::into_failure).and_then(|output| match output {
+        let result = result.map_err(HandlerError::into_failure).and_then(|output| match output {
             Output::Tool(result) => Ok(result),
             _ => Err(Failure::Internal("a worker serves only tools".into())),
         });
         let entry = call.entry.clone();
         tokio::spawn(async move {
-            // The one place is free once the call's threads have ended.
+            // The one permit is free once the call's threads have ended.
             drop(entry.gate.running.take().await);
             self.uplink.awaited.lock().clear();
             self.uplink.send(&Report::Done(result));

@@ -29,14 +29,6 @@ impl Signals {
     }
 }
 
-pub(crate) fn cpu_time() -> Option<std::time::Duration> {
-    None
-}
-
-pub(crate) fn open_descriptors() -> Option<u64> {
-    None
-}
-
 // No tool is isolated here, so no process is a worker.
 
 pub(crate) fn take_stdio_as_worker() -> io::Result<(Input, std::fs::File)> {

@@ -135,12 +135,3 @@ fn signal_group(id: u32, signal: process::Signal) {
 fn group(id: u32) -> Option<Pid> {
     Pid::from_raw(id.try_into().ok().filter(|&id| id > 1)?)
 }
-
-pub(crate) fn cpu_time() -> Option<std::time::Duration> {
-    rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime).try_into().ok()
-}
-
-pub(crate) fn open_descriptors() -> Option<u64> {
-    // One of them is the listing's own.
-    Some(std::fs::read_dir("/dev/fd").ok()?.skip(1).count() as u64)
-}

@@ -1,52 +1,103 @@
-//! The registries of tools, resources and prompts, which can change while the server runs.
+//! What a server offers: its tools, resources and prompts, which can change while it runs.
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, OnceLock};
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
-use callboard_protocol::{Definition, Revision, TemplateDefinition};
-use parking_lot::Mutex;
+use callboard_protocol::{CacheHint, Definition, Revision, TemplateDefinition};
+use parking_lot::{Mutex, RwLock};
+use serde_json::Value;
 
-use super::entry::{Body, Entry};
-use crate::isolation::pool::Workers;
-use crate::runtime::Registry;
+use super::{Arguments, Body, Entry, Extensions};
+use crate::outcome::DefinitionError;
+use crate::primitives::Table;
+
+/// What web servers allow in a request line. It also bounds the cost of trying every template.
+pub(crate) const LONGEST_URI: usize = 16 << 10;
 
 #[derive(Default)]
 pub(crate) struct Catalog {
-    pub(crate) tools: Shelf,
-    pub(crate) resources: Shelf,
-    pub(crate) templates: Shelf,
-    pub(crate) prompts: Shelf,
+    pub(crate) tools: Registry,
+    pub(crate) resources: Registry,
+    pub(crate) templates: Registry,
+    pub(crate) prompts: Registry,
     /// Held while an entry is added along with the tools that it brings.
     pub(crate) adding: Mutex<()>,
     /// Serves the URIs that no resource or template matches.
     pub(crate) fallback: Mutex<Option<Arc<Entry>>>,
+    pub(crate) instructions: RwLock<Vec<String>>,
+    pub(crate) list_cache: CacheHint,
 }
 
 impl Catalog {
-    pub(crate) fn shelf_for(&self, entry: &Entry) -> &Shelf {
-        match &entry.body {
-            Body::Tool(_) | Body::TaskMethods => &self.tools,
+    /// Adds entries of one kind, all or none. With `replaces`, the first takes the place of any
+    /// that has its key.
+    pub(crate) fn insert(
+        &self,
+        group: &[Arc<Entry>],
+        replaces: bool,
+    ) -> Result<(), DefinitionError> {
+        let (first, info) = (&group[0], &group[0].info);
+        let registry = match &first.body {
+            Body::Tool(_) | Body::Methods => &self.tools,
             Body::Resource(resource) if resource.template.is_some() => &self.templates,
             Body::Resource(_) => &self.resources,
             Body::Prompt(_) => &self.prompts,
-        }
-    }
-
-    pub(crate) fn workers(&self) -> Vec<Arc<Workers>> {
-        let tools = self.tools.listing();
-        tools.entries.iter().filter_map(|entry| entry.tool()?.workers.clone()).collect()
+        };
+        registry.insert(group, replaces).map_err(|clash| {
+            let reason = match clash.info.id == info.id {
+                true => "it is registered twice".into(),
+                false => {
+                    format!("it needs Callboard's own `{}`, and that name is taken", clash.key())
+                }
+            };
+            DefinitionError { kind: info.kind, name: first.key().into(), reason }
+        })
     }
 
     pub(crate) fn all(&self) -> Vec<Arc<Entry>> {
-        let shelves = [&self.tools, &self.resources, &self.templates, &self.prompts];
-        shelves.into_iter().flat_map(|shelf| shelf.listing().entries.clone()).collect()
+        let registries = [&self.tools, &self.resources, &self.templates, &self.prompts];
+        registries.into_iter().flat_map(|registry| registry.listing().entries.clone()).collect()
     }
+
+    /// Gives the JSON of a template's variables too. The error adds to "Unknown resource".
+    pub(crate) fn find_resource(&self, uri: &str) -> Result<(Arc<Entry>, Arguments), &'static str> {
+        if uri.len() > LONGEST_URI {
+            return Err("");
+        }
+        if let Some(entry) = self.resources.get(uri) {
+            return Ok((entry, Arguments::None));
+        }
+        for entry in &self.templates.listing().entries {
+            let Some(resource) = entry.resource() else { continue };
+            let Some(values) = resource.template.as_ref().and_then(|it| it.matches(uri)) else {
+                continue;
+            };
+            if !resource.allows_any_path && values.iter().any(|(_, value)| leaves_its_folder(value))
+            {
+                return Err(" (a variable may not be an absolute path or contain `..`)");
+            }
+            let values = values.into_iter().map(|(name, value)| (name.to_owned(), value.into()));
+            let json = Value::Object(values.collect()).to_string();
+            return Ok((entry.clone(), Arguments::Made(json.into())));
+        }
+        self.fallback.lock().clone().map(|entry| (entry, Arguments::None)).ok_or("")
+    }
+}
+
+/// Whether joining this to a folder, on any system, could name a file outside it.
+fn leaves_its_folder(value: &str) -> bool {
+    let has_drive = matches!(value.as_bytes(), [letter, b':', rest @ ..]
+        if letter.is_ascii_alphabetic() && (cfg!(windows) || matches!(rest, [b'/' | b'\\', ..])));
+    has_drive
+        || value.starts_with(['/', '\\'])
+        || value.contains('\0')
+        || value.split(['/', '\\']).any(|segment| segment == "..")
 }
 
 /// One registry. A call only reads the map; lists read a snapshot that a change discards.
 #[derive(Default)]
-pub(crate) struct Shelf {
-    by_key: Registry<String, Arc<Entry>>,
+pub(crate) struct Registry {
+    by_key: Table<String, Arc<Entry>>,
     order: Mutex<Order>,
 }
 
@@ -56,26 +107,23 @@ struct Order {
     snapshot: Option<Arc<Listing>>,
 }
 
-/// A shelf at one moment, in the order of registration.
+/// A registry at one moment, in the order of registration.
 pub(crate) struct Listing {
     pub(crate) entries: Vec<Arc<Entry>>,
-    /// Each entry's definition, serialized once for each revision that asks, and once more for
-    /// clients with the tasks extension.
-    rendered: [OnceLock<Vec<String>>; Revision::ALL.len() + 1],
+    /// The definitions, serialized once for each revision and set of declared extensions that asks.
+    rendered: Mutex<HashMap<(u8, u64), Rendered>>,
 }
 
-impl Shelf {
+/// `None` for a definition that is hidden.
+type Rendered = Arc<[Option<String>]>;
+
+impl Registry {
     pub(crate) fn get(&self, key: &str) -> Option<Arc<Entry>> {
         self.by_key.get(key).map(|entry| entry.clone())
     }
 
-    /// Adds all of the entries, or none and gives the one whose key is taken. With `replaces`, the
-    /// first takes the place of any that has its key.
-    pub(crate) fn insert<'a>(
-        &self,
-        entries: &'a [Arc<Entry>],
-        replaces: bool,
-    ) -> Result<(), &'a Entry> {
+    /// Fails with the entry whose key is taken.
+    fn insert<'a>(&self, entries: &'a [Arc<Entry>], replaces: bool) -> Result<(), &'a Entry> {
         let mut order = self.order.lock();
         for (place, entry) in entries.iter().enumerate() {
             let is_taken = self.by_key.contains_key(entry.key()) && !(replaces && place == 0);
@@ -85,8 +133,8 @@ impl Shelf {
         }
         for entry in entries.iter().rev() {
             let replaced = self.by_key.insert(entry.key().into(), entry.clone());
-            replaced.map(|replaced| order.by_id.remove(&replaced.id));
-            order.by_id.insert(entry.id, entry.clone());
+            replaced.map(|replaced| order.by_id.remove(&replaced.info.id));
+            order.by_id.insert(entry.info.id, entry.clone());
         }
         order.snapshot = None;
         Ok(())
@@ -95,7 +143,7 @@ impl Shelf {
     pub(crate) fn remove(&self, key: &str) -> Option<Arc<Entry>> {
         let mut order = self.order.lock();
         let (_, entry) = self.by_key.remove(key)?;
-        order.by_id.remove(&entry.id);
+        order.by_id.remove(&entry.info.id);
         order.snapshot = None;
         Some(entry)
     }
@@ -111,17 +159,22 @@ impl Shelf {
 }
 
 impl Listing {
-    pub(crate) fn definitions(&self, revision: Revision, has_tasks: bool) -> &[String] {
+    pub(crate) fn definitions(
+        &self,
+        by: &Extensions,
+        revision: Revision,
+        declared: u64,
+    ) -> Rendered {
         let render = |entry: &Arc<Entry>| match &entry.body {
-            Body::Tool(tool) => tool.definition_for(revision, has_tasks).to_json(revision),
-            Body::TaskMethods => String::new(),
-            Body::Resource(resource) if resource.template.is_some() => {
-                TemplateDefinition(resource.definition.clone()).to_json(revision)
+            Body::Tool(tool) => by.present(tool, revision, declared),
+            Body::Resource(it) if it.template.is_some() => {
+                Some(TemplateDefinition(it.definition.clone()).to_json(revision))
             }
-            Body::Resource(resource) => resource.definition.to_json(revision),
-            Body::Prompt(prompt) => prompt.definition.to_json(revision),
+            Body::Resource(resource) => Some(resource.definition.to_json(revision)),
+            Body::Prompt(prompt) => Some(prompt.definition.to_json(revision)),
+            Body::Methods => None,
         };
-        self.rendered[revision as usize + usize::from(has_tasks)]
-            .get_or_init(|| self.entries.iter().map(render).collect())
+        let render_all = || self.entries.iter().map(render).collect();
+        self.rendered.lock().entry((revision as u8, declared)).or_insert_with(render_all).clone()
     }
 }

@@ -4,105 +4,110 @@ use std::any::Any;
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::{Pin, pin};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::task::Poll;
 use std::time::Duration;
 
-use ractor::{Actor, ActorProcessingErr, ActorRef};
-use tokio::sync::OwnedSemaphorePermit;
+use futures_util::future::OptionFuture;
+use ractor::{Actor, ActorRef};
 use tokio::time::Instant;
 
-use super::admission::Admission;
-use super::call::{Call, Purpose};
-use super::ending::{Ending, Output, Stop};
-use super::entry::Body;
-use super::outbox::Stoppable;
-use super::reply::Reply;
-use super::router::finished;
-use super::session_actor::Busy;
-use super::{Phase, spawn_child, watchdog};
-
-use crate::output;
-use crate::tasks::submit::submit;
-use crate::telemetry::metrics::{ActorKind, Outcome};
-use crate::{Context, HandlerError, Next};
+use super::ending::conclude;
+use super::permits::leave_queue;
+use super::questions::park_if_asking;
+use super::{Body, Call, Context, Next, Output, Purpose, Runtime};
+use crate::admission::{Permit, Permits};
+use crate::observer::{ActorKind, Event};
+use crate::outcome::{HandlerError, Outcome, Stop, Stoppable};
+use crate::session::{Busy, Reply};
+use crate::supervision::{ActorResult, Phase, spawn_under, watch_poll};
 
 /// Proxies give up on a response that shows no sign of life, so a slow one becomes a stream.
 const SLOW_AFTER: Duration = Duration::from_secs(1);
 
 /// Admits a call and starts its actor, or refuses it.
 pub(crate) fn launch(call: Arc<Call>, mut reply: Reply) {
-    let (runtime, tool) = (&call.runtime, call.entry.tool());
-    // The caller's own limits come first, so that what it is refused costs the others nothing.
-    let callers =
-        runtime.quota_of(call.caller(), |quota| quota.admit_call(call.entry.lane)).transpose();
-    let admitted = callers.and_then(|it| {
-        Ok((it, Admission::request(runtime, &call.entry, call.input.message.len())?))
-    });
-    let (callers_permit, admission) = match admitted {
-        Ok(admitted) => admitted,
-        Err(refusal) => {
-            tool.inspect(|tool| tool.metrics.count(Outcome::Overloaded));
-            return reply.error(&runtime.refuse(refusal));
+    let (input, entry) = (&call.input, &call.entry);
+    match call.runtime.admission.admit(&input.caller, &entry.gate, input.message.len()) {
+        Ok(permits) => {
+            reply.allow_cancel(Arc::downgrade(&call) as _);
+            call.conversation.lock().reply = Some(reply);
+            execute(call, permits, Duration::ZERO);
         }
-    };
-    reply.allow_cancel(Arc::downgrade(&call) as _);
-    let mut state = call.state.lock();
-    (state.reply, state.callers_permit) = (Some(reply), callers_permit);
-    drop(state);
-    start(call, admission);
+        Err(refusal) => {
+            call.runtime.observers.emit(Event::CallCounted(&entry.info, Outcome::Overloaded));
+            reply.error(&refusal);
+        }
+    }
 }
 
-/// Starts the actor of a call that has been admitted.
-pub(crate) fn start(call: Arc<Call>, admission: Admission) {
-    let runtime = &call.runtime;
-    if let Some(metrics) = call.metrics() {
-        metrics.in_flight.increment(1);
-        runtime.tokens.record_input(call.input.arguments(), &metrics.input_tokens);
+/// Starts the actor of a call that has its permits, after waiting so long for them elsewhere.
+pub(crate) fn execute(call: Arc<Call>, permits: Permits, waited: Duration) {
+    let Runtime { observers, supervisor, .. } = &*call.runtime;
+    if call.input.is_for_handler() {
+        observers.emit(Event::CallAdmitted(&call.entry.info, call.input.arguments()));
     }
-    let mut busy = call.session.as_ref().map(|session| Busy::new(session, runtime));
-    let supervisor =
-        busy.as_mut().and_then(Busy::take_actor).unwrap_or_else(|| runtime.router().clone());
-    runtime.metrics.count_start(ActorKind::Execution);
-    let guard =
-        Guard { call, admission: Some(admission), is_listed: false, ending: None, _busy: busy };
-    spawn_child(Execution, Box::new(guard), supervisor);
+    let waited = permits.queued.is_none().then_some(waited);
+    call.holdings.lock().permits = permits;
+    let mut busy = call.input.session.as_ref().map(Busy::new);
+    let parent = busy.as_mut().and_then(|busy| busy.actor.take());
+    let parent = parent.unwrap_or_else(|| supervisor.router().clone());
+    observers.emit(Event::ActorStarted(ActorKind::Execution));
+    let guard = Guard { call, waited, is_listed: false, result: None, _busy: busy };
+    if *VARIANT == 0 {
+        let actor = spawn_under(parent, Execution, None);
+        actor.map(|actor| actor.cast(Box::new(guard)));
+        return;
+    }
+    spawn_under(parent, Execution, Some(Box::new(guard)));
 }
+
+static VARIANT: LazyLock<u8> =
+    LazyLock::new(|| std::env::var("VARIANT").map_or(1, |it| it.parse().unwrap()));
 
 struct Execution;
 
-/// Its message type, by which a supervisor knows an Execution. None is ever sent.
-pub(super) enum ExecutionMessage {}
-
-/// Keeps the call's place in the server until the supervisor has read it, which bounds its mailbox.
+/// Keeps the call's permit until the supervisor has read it, which bounds its mailbox.
 #[derive(Debug, thiserror::Error)]
 #[error("the handler panicked")]
-struct Panicked {
-    _place: Option<OwnedSemaphorePermit>,
-}
+struct Panicked(Option<Permit>);
 
 impl Actor for Execution {
-    type Msg = ExecutionMessage;
-    type Arguments = Box<Guard>;
-    type State = Box<Guard>;
+    type Msg = Box<Guard>;
+    type Arguments = Option<Box<Guard>>;
+    type State = Option<Box<Guard>>;
 
-    async fn pre_start(
-        &self,
-        _: ActorRef<Self::Msg>,
-        guard: Box<Guard>,
-    ) -> Result<Self::State, ActorProcessingErr> {
-        Ok(guard)
+    async fn pre_start(&self, _: ActorRef<Self::Msg>, it: Self::State) -> ActorResult<Self::State> {
+        Ok(it)
     }
 
     async fn post_start(
         &self,
         myself: ActorRef<Self::Msg>,
         guard: &mut Self::State,
-    ) -> Result<(), ActorProcessingErr> {
-        Err(match guard.run().await {
-            Ok(()) => finished(&myself),
-            Err(()) => Box::new(Panicked { _place: guard.call.state.lock().server_permit.take() }),
-        })
+    ) -> ActorResult<()> {
+        let Some(mut guard) = guard.take() else { return Ok(()) };
+        guard.run().await?;
+        drop(guard);
+        if *VARIANT != 3 {
+            myself.try_get_supervisor().into_iter().for_each(|parent| myself.unlink(parent));
+        }
+        if *VARIANT == 2 {
+            return Err(Box::new(std::fmt::Error));
+        }
+        myself.stop(None);
+        Ok(())
+    }
+
+    async fn handle(
+        &self,
+        myself: ActorRef<Self::Msg>,
+        mut guard: Box<Guard>,
+        _: &mut Self::State,
+    ) -> ActorResult<()> {
+        Box::pin(guard.run()).await?;
+        myself.stop(None);
+        Ok(())
     }
 }
 
@@ -110,103 +115,92 @@ impl Actor for Execution {
 /// started, dropping this settles all three.
 struct Guard {
     call: Arc<Call>,
-    admission: Option<Admission>,
+    /// `None` while it is queued.
+    waited: Option<Duration>,
     is_listed: bool,
-    ending: Option<Ending>,
+    result: Option<CallResult>,
     _busy: Option<Busy>,
 }
 
+type CallResult = Result<Output, HandlerError>;
 type Panic = Box<dyn Any + Send>;
 
 impl Guard {
-    /// Fails if the handler panicked.
-    async fn run(&mut self) -> Result<(), ()> {
-        let Self { call, admission, is_listed, ending, .. } = self;
+    async fn run(&mut self) -> Result<(), Panicked> {
+        let Self { call, waited, is_listed, result, .. } = self;
         let call = &*call;
-        let mut work = pin!(async {
-            enter(call, admission.take()).await?;
-            perform(call).await
-        });
+        let mut work = pin!(perform(call, *waited));
         let mut work = poll_fn(|cx| {
-            let _watched = watchdog::watch(call.entry.id);
+            let _watched = watch_poll(call.entry.info.id);
             match catch_unwind(AssertUnwindSafe(|| call.in_scope(|| work.as_mut().poll(cx)))) {
                 Ok(poll) => poll.map(Ok),
                 Err(panic) => Poll::Ready(Err(panic)),
             }
         });
 
-        // Most calls finish in one poll, and need no timer and no place in the registry.
-        let result = match poll_fn(|cx| Poll::Ready(Pin::new(&mut work).poll(cx))).await {
-            // Left for the drop, so that the call's places are free as soon as its reply is.
-            Poll::Ready(result) => result.map(|finished| *ending = Some(finished)),
+        // Most calls finish in one poll, and need no timer and no entry in a table.
+        let ran = match poll_fn(|cx| Poll::Ready(Pin::new(&mut work).poll(cx))).await {
+            // Left for the drop, so that the call's permits are free as soon as its reply is.
+            Poll::Ready(ran) => ran.map(|finished| *result = Some(finished)),
             Poll::Pending => {
                 *is_listed = true;
-                call.state.lock().long_text = None;
-                call.runtime.waiting.insert(call.id, call.clone());
+                call.conversation.lock().long_text = None;
+                call.runtime.calls.by_id.insert(call.id, call.clone());
                 Box::pin(supervise(call, &mut work)).await
             }
         };
-        result.map_err(|panic| {
-            call.conclude(Err(HandlerError::internal(format!("panic: {}", panic_text(&panic)))));
+        ran.map_err(|panic| {
+            conclude(call, Err(HandlerError::internal(format!("panic: {}", panic_text(&panic)))));
+            Panicked(call.holdings.lock().permits.server.take())
         })
     }
 }
 
 impl Drop for Guard {
     fn drop(&mut self) {
-        if let Some(ending) = self.ending.take() {
-            self.call.conclude(ending);
-        } else if !self.call.state.lock().is_concluded {
-            let stop = self.call.stop_reason().map(HandlerError::from);
-            let killed = || HandlerError::internal("its actor was killed");
-            self.call.conclude(Err(stop.unwrap_or_else(killed)));
+        let call = &self.call;
+        let killed = || HandlerError::internal("its actor was killed");
+        let cut_off = || Err(call.stop_reason().map_or_else(killed, HandlerError::from));
+        conclude(call, self.result.take().unwrap_or_else(cut_off));
+        // Tells whatever the handler left running with its context.
+        if Arc::strong_count(call) > 1 {
+            call.stop(Stop::Cancelled);
+            call.meter.clear();
         }
-        self.call.close();
+        call.holdings.lock().close(call);
         if self.is_listed {
-            self.call.runtime.waiting.remove(&self.call.id);
+            call.conversation.lock().rounds = None;
+            call.runtime.calls.by_id.remove(&call.id);
         }
     }
 }
 
-/// Waits for the call's turn.
-async fn enter(call: &Call, admission: Option<Admission>) -> Result<(), Stop> {
-    let Some(admission) = admission else { return Ok(()) };
-    let was_queued = matches!(admission, Admission::Queued(_));
-    let permits = match admission {
-        Admission::Running(permits) => permits,
-        queued => Box::pin(call.until_stopped(queued.wait(&call.runtime, &call.entry))).await?,
-    };
-    {
-        let mut state = call.state.lock();
-        (state.permit, state.server_permit) = (Some(permits.handler), Some(permits.server));
+/// Waits for the call's turn, and runs its handler.
+async fn perform(call: &Arc<Call>, waited: Option<Duration>) -> CallResult {
+    if waited.is_none() {
+        Box::pin(call.until_stopped(leave_queue(call))).await?;
     }
-    if let Some(metrics) = call.metrics() {
-        metrics.queue_wait.record(if was_queued { call.started.elapsed() } else { permits.waited });
+    if call.input.is_for_handler() {
+        let waited = waited.unwrap_or_else(|| call.started.elapsed());
+        call.runtime.observers.emit(Event::CallStarted(&call.entry.info, waited));
     }
-    call.stop_reason().map_or(Ok(()), Err)
-}
-
-async fn perform(call: &Arc<Call>) -> Ending {
-    call.check_capabilities(&call.entry.requires)?;
-    let context = Context::new(call.clone());
+    call.stop_reason().map_or(Ok(()), Err)?;
+    call.input.check_capabilities(&call.entry.requires)?;
+    let context = Context { call: call.clone() };
     match (&call.input.purpose, &call.entry.body) {
         (Purpose::Complete(completing), _) => match call.entry.completer(&completing.argument) {
             Some(complete) => complete(context, (**completing).clone()).await,
             None => Ok(Vec::new()),
         }
         .map(Output::Completion),
-        (Purpose::Submit(form), _) if call.relayed().is_none() => {
-            Box::pin(submit(call, *form)).await
-        }
-        (Purpose::Tasks(method), _) => Box::pin(method.perform(call)).await,
-        (_, Body::TaskMethods) => Err(HandlerError::internal("no method was named")),
+        (Purpose::Operation(operation), _) => operation(context.call).await,
+        (_, Body::Methods) => Err(HandlerError::internal("no method was named")),
         (_, Body::Tool(tool)) => {
-            let result = Next::start(context).await.and_then(|result| tool.checked(result));
-            match tool.token_budget {
-                Some(budget) => Box::pin(output::within(budget, call, result)).await,
-                None => result,
+            let mut result = Next::start(context).await.and_then(|result| tool.checked(result));
+            for finish in &tool.finishers {
+                result = finish(call.clone(), result).await;
             }
-            .map(Output::Tool)
+            result.map(Output::Tool)
         }
         (_, Body::Resource(resource)) => (resource.handler)(context).await.map(Output::Resource),
         (_, Body::Prompt(prompt)) => (prompt.handler)(context).await.map(Output::Prompt),
@@ -216,10 +210,10 @@ async fn perform(call: &Arc<Call>) -> Ending {
 /// Watches a call that has to wait: for its deadline, a stop, and questions to pass on.
 async fn supervise(
     call: &Arc<Call>,
-    work: &mut (impl Future<Output = Result<Ending, Panic>> + Unpin),
+    work: &mut (impl Future<Output = Result<CallResult, Panic>> + Unpin),
 ) -> Result<(), Panic> {
     // Shutdown stops the calls that it finds listed, and may have just missed this one.
-    if call.runtime.has_reached(Phase::Closed) {
+    if call.runtime.lifecycle.has_reached(Phase::Closed) {
         call.stop(Stop::ShuttingDown);
     }
     // One timer serves twice: for when the reply counts as slow, and then for the deadline.
@@ -229,32 +223,38 @@ async fn supervise(
     let mut is_timer_set = true;
     // A parked call can finish while there is no request to answer.
     let mut held = None;
+    let mut attending = call.input.relay().map(|relay| relay.attend(call));
     let stop = loop {
         tokio::select! {
-            biased;
-            stop = call.stopped() => break stop,
-            result = &mut *work, if held.is_none() => held = Some(result?),
-            () = &mut timer, if is_timer_set => match deadline {
-                Some(deadline) if deadline <= timer.deadline() => call.stop(Stop::TimedOut),
-                _ => {
-                    call.state.lock().reply.as_ref().inspect(|reply| reply.exchange.outbox.begin_stream());
-                    is_timer_set = deadline.inspect(|&at| timer.as_mut().reset(at)).is_some();
+                    biased;
+                    stop = call.stopped() => break stop,
+                    result = &mut *work, if held.is_none() => held = Some(result?),
+                    () = &mut timer, if is_timer_set => match deadline {
+                        Some(deadline) if deadline <= timer.deadline() => call.stop(Stop::TimedOut),
+                        _ => {
+                            let conversation = call.conversation.lock();
+                            conversation.reply.as_ref().inspect(|reply| reply.exchange.outbox.begin_stream());
+        is_timer_set = deadline.inspect(|&at| timer.as_mut().reset(at)).is_some();
+                        }
+                    },
+                    Some(()) = OptionFuture::from(attending.as_mut()) => attending = None,
+                    () = call.signals.attention.notified() => {
+                        park_if_asking(call);
+        // An answer comes with a new request, whose reply may be slow in its turn.
+                        timer.as_mut().reset(slow_from(Instant::now()));
+                        is_timer_set = true;
+                    }
                 }
-            },
-            () = call.attention.notified() => {
-                call.park_if_asking();
-                // An answer comes with a new request, whose reply may be slow in its turn.
-                timer.as_mut().reset(slow_from(Instant::now()));
-                is_timer_set = true;
-            }
-        }
-        if let Some(ending) = held.take_if(|_| !call.is_parked()) {
-            call.conclude(ending);
+        let is_parked =
+            || call.conversation.lock().rounds.as_ref().is_some_and(|it| it.is_parked());
+        if let Some(result) = held.take_if(|_| !is_parked()) {
+            conclude(call, result);
             return Ok(());
         }
     };
+    drop(attending);
     // The caller is answered now, whether or not the handler heeds the signal.
-    call.conclude(Err(stop.into()));
+    conclude(call, Err(stop.into()));
     if held.is_none()
         && let Ok(result) = tokio::time::timeout(call.runtime.settings.cancel_grace, work).await
     {
@@ -263,7 +263,7 @@ async fn supervise(
     Ok(())
 }
 
-pub(crate) fn panic_text(panic: &Panic) -> &str {
+fn panic_text(panic: &Panic) -> &str {
     let owned = panic.downcast_ref::<String>().map(String::as_str);
     owned.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("(no message)")
 }

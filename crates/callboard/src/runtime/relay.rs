@@ -1,26 +1,42 @@
 //! Calls that run away from their client's request: in a worker process, or as a task.
 
+use std::future::pending;
 use std::sync::Arc;
 
 use callboard_protocol::{
     ClientCapabilities, Implementation, JsonObject, LogLevel, RawJson, Revision,
 };
+use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::call::{Arguments, Call, Input, Purpose};
-use super::caller::Caller;
-use super::ending::Ending;
-use super::entry::Pending;
-use crate::tasks::AttemptBrief;
-use crate::telemetry::traces::Carrier;
-use crate::{HandlerError, Progress, RawQuestion};
+use super::{Arguments, Call, Input, Limits, Output, Progress, Purpose, RawQuestion};
+use crate::caller::Caller;
+use crate::outcome::{HandlerResult, Pending, RpcResult};
+use crate::trace::Carrier;
 
 /// Stands in for the client of such a call.
 pub(crate) trait Relay: Send + Sync {
     fn tell(&self, notice: Notice);
-    fn request(self: Arc<Self>, request: Request) -> Pending<Value>;
-    fn conclude(self: Arc<Self>, call: &Call, ending: Ending);
+
+    fn request(self: Arc<Self>, request: Demand) -> Pending<Value>;
+
+    fn conclude(self: Arc<Self>, call: &Call, result: HandlerResult<Output>);
+
+    /// Work of its own that the Execution actor does for as long as the handler waits.
+    fn attend<'a>(&'a self, _: &'a Call) -> BoxFuture<'a, ()> {
+        Box::pin(pending())
+    }
+
+    /// Where the call's permits are from, if it gives them up while it waits for an answer.
+    fn limits(&self) -> Option<Limits<'_>> {
+        None
+    }
+
+    /// The way to cancel the call for good, if stopping it is not enough.
+    fn cancel(&self) -> Option<BoxFuture<'_, RpcResult<()>>> {
+        None
+    }
 }
 
 /// What a handler says without waiting.
@@ -32,7 +48,7 @@ pub(crate) enum Notice {
 
 /// What a handler waits for.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Request {
+pub(crate) enum Demand {
     Question(RawQuestion, Origin),
     Checkpoint(String),
 }
@@ -49,7 +65,7 @@ pub(crate) enum Origin {
 
 /// All that such a call knows of its request. As a task's input, it is part of the store's format.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Brief {
+pub(crate) struct Invocation {
     revision: Revision,
     arguments: Box<str>,
     pub(crate) capabilities: ClientCapabilities,
@@ -58,18 +74,40 @@ pub(crate) struct Brief {
     pub(crate) caller: Caller,
     /// The answers to `#[resolve]` questions that were settled before a task was made.
     pub(crate) resolved: JsonObject,
-    pub(crate) attempt: Option<AttemptBrief>,
+    pub(crate) attempt: Option<TaskRun>,
     pub(crate) trace: Carrier,
 }
 
+/// What a handler knows of the task that it runs for.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct TaskRun {
+    pub(crate) task: String,
+    pub(crate) number: u64,
+    pub(crate) checkpoint: Option<String>,
+    pub(crate) is_resumable: bool,
+}
+
 pub(crate) struct Relayed {
-    pub(crate) brief: Brief,
+    pub(crate) invocation: Invocation,
     pub(crate) relay: Arc<dyn Relay>,
 }
 
-impl Brief {
-    pub(crate) fn to_json(&self) -> String {
-        serde_json::to_string(self).expect("a brief is plain data")
+impl Invocation {
+    pub(crate) fn of(call: &Call, arguments: &str) -> Self {
+        let (input, conversation) = (&call.input, call.conversation.lock());
+        let resolved = conversation.rounds.as_ref().map(|it| it.answers()).unwrap_or_default();
+        drop(conversation);
+        Self {
+            revision: input.revision,
+            arguments: arguments.into(),
+            capabilities: input.capabilities(),
+            client: input.client_info(),
+            meta: input.raw_meta().map_or_else(RawJson::empty_object, RawJson::copy_of),
+            caller: input.caller.clone(),
+            resolved,
+            attempt: input.task_run().cloned(),
+            trace: call.trace.carrier(),
+        }
     }
 
     pub(crate) fn into_input(mut self, purpose: Purpose, relay: Arc<dyn Relay>) -> Input {
@@ -77,40 +115,11 @@ impl Brief {
         Input {
             revision: self.revision,
             caller: self.caller.clone(),
+            session: None,
             purpose,
             arguments: Arguments::InMessage(0..message.len()),
             message,
-            relayed: Some(Box::new(Relayed { brief: self, relay })),
+            relayed: Some(Box::new(Relayed { invocation: self, relay })),
         }
-    }
-}
-
-impl Call {
-    pub(crate) fn brief(&self, arguments: &str) -> Brief {
-        Brief {
-            revision: self.input.revision,
-            arguments: arguments.into(),
-            capabilities: self.capabilities(),
-            client: self.client_info(),
-            meta: self.raw_meta().map_or_else(RawJson::empty_object, RawJson::copy_of),
-            caller: self.caller().clone(),
-            resolved: self.resolved_answers(),
-            attempt: self.attempt().cloned(),
-            trace: self.trace.carrier(),
-        }
-    }
-
-    pub(crate) async fn request(self: &Arc<Self>, request: Request) -> Result<Value, HandlerError> {
-        match (request, self.relayed()) {
-            (Request::Question(question, origin), _) => self.put_raw(question, origin).await,
-            (checkpoint, Some(relayed)) => {
-                self.until_stopped(relayed.relay.clone().request(checkpoint)).await?
-            }
-            (Request::Checkpoint(_), None) => Ok(Value::Null),
-        }
-    }
-
-    pub(crate) fn relayed(&self) -> Option<&Relayed> {
-        self.input.relayed.as_deref()
     }
 }

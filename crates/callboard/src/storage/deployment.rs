@@ -8,7 +8,7 @@ use std::ffi::OsString;
 
 use sha2::{Digest, Sha256};
 
-use crate::hosting::settings::Settings;
+use crate::settings::Settings;
 
 /// Variables that differ from one start to the next and say nothing of a program's data.
 /// A final `*` stands for any ending.

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use callboard_store::{Database, StoreError};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
+use super::StoreResult;
+
 pub(super) enum Location {
     Memory,
     File(PathBuf),
@@ -34,7 +36,7 @@ impl std::str::FromStr for Location {
 
 impl Location {
     /// A file in the user's state folder.
-    pub(super) fn default_for(server: &str) -> Result<Self, StoreError> {
+    pub(super) fn default_for(server: &str) -> StoreResult<Self> {
         const UNSAFE_IN_A_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
         /// Servers whose names begin alike may share a file, in which they still keep apart.
         const LONGEST_NAME: usize = 120;
@@ -46,7 +48,7 @@ impl Location {
         Ok(Self::File(folder.join("callboard").join(name + ".sqlite3")))
     }
 
-    pub(super) fn connect(self) -> Result<Arc<dyn Database>, StoreError> {
+    pub(super) fn connect(self) -> StoreResult<Arc<dyn Database>> {
         match self {
             #[cfg(feature = "sqlite")]
             Self::Memory => Ok(Arc::new(callboard_store::Sqlite::memory())),

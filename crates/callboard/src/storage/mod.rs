@@ -2,21 +2,29 @@
 
 mod deployment;
 mod location;
-pub(crate) mod sessions;
+mod mail;
+mod sessions;
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
+use backon::Retryable;
 use callboard_protocol::RpcError;
 use callboard_store::{Identity, Store, StoreError, StoredTask};
 use parking_lot::Mutex;
 
-use crate::ServeError;
-use crate::hosting::settings::Settings;
-use crate::runtime::admission::Refusal;
-use crate::runtime::{Runtime, random_id};
+use crate::admission::Admission;
+use crate::outcome::Refusal;
+use crate::primitives::{backoff, random_id};
+use crate::recorder::Scrape;
+use crate::runtime::{Extension, Runtime};
+use crate::settings::Settings;
+use crate::supervision::run_in_background;
 use location::Location;
+pub(crate) use mail::{Mail, to_json};
+pub(crate) use sessions::StoredSessions;
 
 /// With the scheduler's tick and a first backoff, a dead process's tasks move on within 10 s.
 pub(crate) const LEASE: Duration = Duration::from_secs(5);
@@ -29,22 +37,24 @@ pub(crate) const NAMED: &str = "named";
 const PURGE_EVERY: Duration = Duration::from_secs(5);
 const COMPLAIN_EVERY: Duration = Duration::from_secs(10);
 
+pub(crate) type StoreResult<T> = Result<T, StoreError>;
+
 pub(crate) struct Storage {
-    /// An error if there is nowhere to store anything.
-    store: Result<Store, StoreError>,
+    pub(crate) store: Store,
     /// Whether `--store` named it.
     is_configured: bool,
     is_shared: bool,
     /// Whether what is stored outlives the process.
     is_durable: bool,
-    /// Whether a session has been looked for or stored, so that there may be some to purge.
-    has_sessions: AtomicBool,
-    member: String,
+    /// Whether anything has been looked for or stored, so that there may be something to purge.
+    is_used: AtomicBool,
+
     /// What its tasks are marked with: [`NAMED`], or the address at which clients find it.
     home: OnceLock<String>,
     /// By the wall clock, since the lease runs out while a laptop sleeps.
     renewed: Mutex<SystemTime>,
     trouble: Mutex<Option<Trouble>>,
+    admission: Arc<Admission>,
 }
 
 /// When the store last failed, and when that was last logged.
@@ -56,55 +66,56 @@ struct Trouble {
 
 impl Storage {
     /// Touches nothing yet.
-    pub(crate) fn new(server: &str, settings: &Settings) -> Result<Self, ServeError> {
-        let location = settings.store.as_deref().map(str::parse).transpose();
-        let location = location.map_err(ServeError::Setting)?;
+    pub(crate) fn new(
+        server: &str,
+        settings: &Settings,
+        admission: Arc<Admission>,
+    ) -> Result<Arc<Self>, String> {
+        let location = settings.store.as_deref().map(str::parse).transpose()?;
         let is_shared = matches!(location, Some(Location::Postgres(_)));
         let is_durable = !matches!(location, Some(Location::Memory));
-        let member = random_id();
+
         let who = Identity {
             server: server.into(),
             deployment: deployment::identify(server, settings, is_shared),
-            member: member.clone(),
+            member: random_id(),
         };
         let is_configured = location.is_some();
-        let store = (location.map_or_else(|| Location::default_for(server), Ok))
-            .and_then(Location::connect)
-            .map(|database| Store::new(database, who));
-        Ok(Self {
-            is_durable: is_durable && store.is_ok(),
-            store,
+        let database =
+            location.map_or_else(|| Location::default_for(server), Ok).and_then(Location::connect);
+        Ok(Arc::new(Self {
+            is_durable: is_durable && database.is_ok(),
+            store: Store::new(database.unwrap_or_else(|cause| Arc::new(cause)), who),
             is_configured,
             is_shared,
-            has_sessions: false.into(),
+            is_used: is_shared.into(),
             home: settings.deployment.as_ref().map(|_| NAMED.to_owned().into()).unwrap_or_default(),
-            member,
             renewed: SystemTime::UNIX_EPOCH.into(),
             trouble: Mutex::default(),
-        })
+            admission,
+        }))
     }
 
-    pub(crate) fn store(&self) -> Result<&Store, StoreError> {
-        self.store.as_ref().map_err(Clone::clone)
+    /// Has what expires in the store purged from now on.
+    pub(crate) fn note_used(&self) {
+        self.is_used.store(true, Relaxed);
     }
 
     /// Waits for a store that was asked for by name. The default one is opened when it is needed.
-    pub(crate) async fn open(&self) -> Result<(), ServeError> {
-        let prepare = async || match self.store()?.database().prepare().await {
+    pub(crate) async fn open(&self) -> StoreResult<()> {
+        let prepare = async || match self.store.database().prepare().await {
             Err(busy @ StoreError::Busy(_)) => Err(busy),
             settled => Ok(settled),
         };
         if self.is_configured {
-            self.store().map_err(|error| ServeError::Store(error.to_string()))?;
-            let prepared = persistently("the start", prepare).await;
-            prepared.map_err(|error| ServeError::Store(error.to_string()))?;
+            persistently("the start", prepare).await?;
         }
         Ok(())
     }
 
     /// Gives the store once this process's lease is good for a few seconds more.
-    pub(crate) async fn leased(&self) -> Result<&Store, StoreError> {
-        let store = self.store()?;
+    pub(crate) async fn leased(&self) -> StoreResult<&Store> {
+        let store = &self.store;
         let is_fresh = |renewed: &SystemTime| renewed.elapsed().is_ok_and(|age| age < RENEW_AFTER);
         if !is_fresh(&self.renewed.lock()) {
             let now = SystemTime::now();
@@ -122,6 +133,14 @@ impl Storage {
         if logged.is_none() {
             tracing::error!(%cause, "the store is unavailable");
         }
+    }
+
+    /// Refuses a request that the store has failed. The cause names a path or a host, so only the
+    /// log gets it.
+    pub(crate) fn refuse(&self, cause: StoreError) -> RpcError {
+        self.complain(&cause);
+        let is_busy = matches!(cause, StoreError::Busy(_));
+        self.admission.refuse(if is_busy { Refusal::StoreBusy } else { Refusal::StoreFailed })
     }
 
     /// Whether nothing has failed lately.
@@ -151,17 +170,18 @@ impl Storage {
 
     /// Whether another deployment is to run this task.
     pub(crate) fn is_foreign(&self, task: &StoredTask) -> bool {
-        let is_other = |store: &Store| store.identity().deployment != task.deployment;
-        task.stage != callboard_store::Stage::Finished && self.store.as_ref().is_ok_and(is_other)
+        task.stage != callboard_store::Stage::Finished
+            && self.store.identity().deployment != task.deployment
     }
 
     /// This process's name among all that ever use the store.
     pub(crate) fn member(&self) -> &str {
-        &self.member
+        &self.store.identity().member
     }
 
-    pub(crate) async fn close(&self) {
-        let Ok(store) = self.store() else { return };
+    /// Gives up the lease, and closes the database.
+    pub(crate) async fn leave(&self) {
+        let store = &self.store;
         if *self.renewed.lock() != SystemTime::UNIX_EPOCH {
             let _ = store.leave().await;
         }
@@ -169,45 +189,42 @@ impl Storage {
     }
 }
 
-impl Runtime {
-    /// The cause names a path or a host, so only the log gets it.
-    pub(crate) fn store_failed(&self, cause: &StoreError) -> RpcError {
-        self.storage.complain(cause);
-        self.refuse(match cause {
-            StoreError::Busy(_) => Refusal::StoreBusy,
-            _ => Refusal::StoreFailed,
-        })
+impl Extension for Arc<Storage> {
+    /// Deletes what has expired, which reads already pass over.
+    fn start(&self, runtime: &Arc<Runtime>) {
+        run_in_background(
+            &runtime.supervisor,
+            "purging the store",
+            self.clone(),
+            async |storage| {
+                let store = &storage.store;
+                loop {
+                    tokio::time::sleep(PURGE_EVERY).await;
+                    let is_used = storage.is_used.load(Relaxed);
+                    while is_used && matches!(store.purge().await, Ok(true)) {}
+                }
+            },
+        );
     }
-}
 
-/// Deletes what has expired, which reads already pass over.
-pub(crate) async fn purge(runtime: Arc<Runtime>) {
-    let Ok(store) = runtime.storage.store() else { return };
-    loop {
-        tokio::time::sleep(PURGE_EVERY).await;
-        let is_used = runtime.storage.is_shared
-            || runtime.storage.has_sessions.load(Relaxed)
-            || runtime.tasks.are_offered()
-            || runtime.outputs.are_offered();
-        while is_used && matches!(store.purge().await, Ok(true)) {}
+    fn sample(&self, _: &Runtime, scrape: &mut Scrape) {
+        scrape.gauge(
+            "callboard_store_up",
+            "0 while the store is failing.",
+            &[],
+            u8::from(self.is_up()),
+        );
     }
 }
 
 /// Tries until it works, for a write that must not be lost.
 pub(crate) async fn persistently<T, Writing>(what: &str, write: impl Fn() -> Writing) -> T
 where
-    Writing: Future<Output = Result<T, StoreError>>,
+    Writing: Future<Output = StoreResult<T>>,
 {
-    let mut pause = FIRST_RETRY;
-    loop {
-        match write().await {
-            Ok(written) => return written,
-            Err(cause) if pause == FIRST_RETRY => {
-                tracing::warn!(%cause, "{what} waits for the store")
-            }
-            Err(_) => {}
-        }
-        tokio::time::sleep(pause).await;
-        pause = (pause * 2).min(LONGEST_RETRY);
-    }
+    let complain = |cause: &StoreError, pause| {
+        (pause == FIRST_RETRY).then(|| tracing::warn!(%cause, "{what} waits for the store"));
+    };
+    let written = write.retry(backoff(FIRST_RETRY, LONGEST_RETRY)).notify(complain).await;
+    written.expect("the tries have no end")
 }

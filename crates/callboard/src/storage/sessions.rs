@@ -4,23 +4,28 @@
 //! does not, and is written behind the request except when a session begins, changes or ends.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD_NO_PAD;
-use callboard_protocol::{LogLevel, RpcError};
+use callboard_protocol::LogLevel;
 use callboard_store::StoreError;
+use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::replicas::Letter;
-use crate::runtime::Runtime;
-use crate::runtime::caller::Caller;
-use crate::runtime::ending::Stop;
-use crate::runtime::listeners::{Interest, Topic};
-use crate::runtime::session::{Client, Session, Standing};
-use crate::runtime::sessions::HANDSHAKE_TIMEOUT;
+use super::{Storage, StoreResult};
+use crate::caller::Caller;
+use crate::observer::Transport;
+use crate::outcome::{RpcResult, Stop};
+use crate::primitives::Table;
+use crate::recorder::Scrape;
+use crate::runtime::{Extension, Runtime};
+use crate::session::{
+    Client, HANDSHAKE_TIMEOUT, Interest, News, Session, SessionStore, Sessions, Standing, Topic,
+};
+use crate::settings::Settings;
 
 /// Part of the store's format.
 #[derive(Serialize, Deserialize)]
@@ -33,16 +38,6 @@ struct Record {
     /// The URIs themselves, where the server has to pass subscriptions on.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     uris: Vec<String>,
-}
-
-/// What a client can change in its session.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) enum Change {
-    LogLevel(LogLevel),
-    Subscribe(Topic),
-    /// Where the server has to pass the subscription on.
-    SubscribeTo(String),
-    Unsubscribe(Topic),
 }
 
 /// Whoever can read the store does not thereby have the session.
@@ -63,139 +58,130 @@ fn record_of(session: &Session) -> Option<String> {
     serde_json::to_string(&record).ok()
 }
 
-impl Runtime {
-    /// A session's record is renewed this often while it is in use, and lasts that much longer.
-    fn renewal_period(&self) -> Duration {
-        self.settings.session_idle / 16
-    }
+pub(crate) struct StoredSessions {
+    storage: Arc<Storage>,
+    settings: Arc<Settings>,
+    /// Those that have ended but are still in the store.
+    being_removed: Table<u128, ()>,
+    /// Whether the latest new session is kept in memory only.
+    is_failing: AtomicBool,
+}
 
-    fn keep_sessions_for(&self) -> Duration {
-        self.settings.session_idle.saturating_add(self.renewal_period())
+impl StoredSessions {
+    pub(crate) fn new(storage: Arc<Storage>, settings: Arc<Settings>) -> Arc<Self> {
+        Arc::new(Self {
+            storage,
+            settings,
+            being_removed: Table::default(),
+            is_failing: false.into(),
+        })
     }
 
     /// Stores a session before its id is given out. Only replicas cannot do without that.
-    pub(crate) async fn store_session(&self, session: &Session) -> Result<(), RpcError> {
-        let (storage, durable) = (&self.storage, &self.metrics.sessions_durable);
-        let Some(record) = record_of(session).filter(|_| storage.is_durable) else {
-            durable.set(0);
-            return Ok(());
-        };
-        storage.has_sessions.store(true, Relaxed);
-        // Its first use renews it, so a flood of handshakes leaves little behind.
-        let keep = HANDSHAKE_TIMEOUT.min(self.settings.session_idle);
-        let records = vec![(name_of(session.id), record)];
-        match async { storage.store()?.add_records(records, keep).await }.await {
-            Ok(()) => {
-                session.mark_stored();
-                durable.set(1);
-            }
-            Err(cause) if storage.is_shared => return Err(self.store_failed(&cause)),
-            Err(cause) => {
-                storage.complain(&format!(
+    pub(crate) async fn add(&self, session: &Session) -> RpcResult<()> {
+        let storage = &self.storage;
+        if let Some(record) = record_of(session).filter(|_| storage.is_durable) {
+            storage.note_used();
+            // Its first use renews it, so a flood of handshakes leaves little behind.
+            let keep = HANDSHAKE_TIMEOUT.min(self.settings.session_idle);
+            let records = vec![(name_of(session.id), record)];
+            match storage.store.add_records(records, keep).await {
+                Ok(()) => session.mark_stored(),
+                Err(cause) if storage.is_shared => return Err(storage.refuse(cause)),
+                Err(cause) => storage.complain(&format!(
                     "{cause}; new sessions are kept in memory and will not survive a restart"
-                ));
-                durable.set(0);
+                )),
             }
         }
+        self.is_failing.store(!session.is_stored(), Relaxed);
         Ok(())
     }
 
     /// Looks in the store for a session that this process does not know.
-    pub(crate) async fn restore_session(
-        self: &Arc<Self>,
+    pub(crate) async fn restore(
+        &self,
+        into: &Arc<Sessions>,
         id: u128,
         caller: &Caller,
-    ) -> Result<Option<Arc<Session>>, RpcError> {
+    ) -> RpcResult<Option<Arc<Session>>> {
         let storage = &self.storage;
-        if !storage.is_durable || self.sessions.being_removed.contains_key(&id) {
+        if !storage.is_durable || self.being_removed.contains_key(&id) {
             return Ok(None);
         }
-        let record = match async { storage.store()?.record(&name_of(id)).await }.await {
+        let record = match storage.store.record(&name_of(id)).await {
             Ok(record) => record.and_then(|json| serde_json::from_str::<Record>(&json).ok()),
             // A 404 would strand the client for good.
             Err(cause) if storage.is_shared || matches!(cause, StoreError::Busy(_)) => {
-                return Err(self.store_failed(&cause));
+                return Err(storage.refuse(cause));
             }
             Err(_) => None,
         };
         let Some(record) = record.filter(|record| record.owner == caller.key()) else {
             return Ok(None);
         };
-        storage.has_sessions.store(true, Relaxed);
-        let restored = self.reopen_session(id, caller, |session| {
+        storage.note_used();
+        let session = into.reopen(id, Transport::Http, caller, |session| {
             session.initialize(record.client);
             session.set_log_level(record.log_level);
             session.advance(Standing::Used);
             session.mark_stored();
             let hashes = record.resources.into_iter().map(|hash| Topic::Resource(hash).into());
             for interest in record.uris.iter().map(|uri| Interest::in_resource(uri)).chain(hashes) {
-                let _ = session.subscribe(self, interest);
+                let _ = session.subscribe(interest);
             }
-        });
-        let session = restored.map_err(|refusal| self.refuse(refusal))?;
+        })?;
         // This also ends it again if it was deleted while it was being read.
-        self.renew_session(&session);
+        session.touch();
         Ok(Some(session))
     }
 
-    /// Keeps the record of a session that is in use from expiring.
-    pub(crate) fn renew_session(self: &Arc<Self>, session: &Arc<Session>) {
-        if let Some(is_unsaved) = session.take_turn_to_renew(self.renewal_period()) {
-            let (runtime, session) = (self.clone(), session.clone());
-            tokio::spawn(async move { runtime.write_session(&session, is_unsaved).await });
-        }
-    }
-
-    async fn write_session(self: &Arc<Self>, session: &Session, has_changed: bool) {
-        let (name, keep) = (name_of(session.id), self.keep_sessions_for());
-        let record = has_changed.then(|| record_of(session)).flatten();
-        match async { self.storage.store()?.update_record(&name, record, keep).await }.await {
-            Ok(true) => {}
-            Ok(false) => self.end_session(session, Stop::SessionEnded),
-            Err(cause) => {
-                self.storage.complain(&cause);
-                session.renew_again_soon(has_changed);
-            }
-        }
-    }
-
-    /// Stores a change that was made here, and tells the other replicas.
-    pub(crate) async fn share_change(self: &Arc<Self>, session: &Session, change: Change) {
-        self.write_session(session, true).await;
-        self.tell_replicas(Letter::SessionChanged(session.id, change)).await;
-    }
-
-    /// Takes a change that was made elsewhere. Writing it again mends any two that crossed.
-    pub(crate) fn adopt_change(self: &Arc<Self>, session: Arc<Session>, change: Change) {
-        let _ = session.apply(self, &change);
-        let runtime = self.clone();
-        tokio::spawn(async move { runtime.write_session(&session, true).await });
-    }
-
     /// Ends a session everywhere and for good, or leaves it as it is.
-    pub(crate) async fn delete_session(
-        self: &Arc<Self>,
-        session: &Session,
-    ) -> Result<(), RpcError> {
+    pub(crate) async fn delete(&self, session: &Session) -> RpcResult<()> {
         if session.is_stored() {
-            let removed = async { self.storage.store()?.remove_record(&name_of(session.id)).await };
-            removed.await.map_err(|cause| self.store_failed(&cause))?;
+            self.remove(session.id).await.map_err(|cause| self.storage.refuse(cause))?;
         }
-        self.end_session(session, Stop::SessionEnded);
-        self.tell_replicas(Letter::SessionEnded(session.id)).await;
+        session.end(Stop::SessionEnded);
+        session.sessions.tell_peers(News::SessionEnded(session.id)).await;
         Ok(())
     }
 
-    /// Ends a session that this process has no more use for. Another replica still may.
-    pub(crate) fn drop_session(self: &Arc<Self>, session: &Session) {
-        if session.is_stored() && !self.storage.is_shared {
-            let (runtime, id) = (self.clone(), session.id);
-            self.sessions.being_removed.insert(id, ());
-            tokio::spawn(async move {
-                let _ = async { runtime.storage.store()?.remove_record(&name_of(id)).await }.await;
-                runtime.sessions.being_removed.remove(&id);
-            });
+    async fn remove(&self, id: u128) -> StoreResult<()> {
+        self.storage.store.remove_record(&name_of(id)).await
+    }
+}
+
+impl SessionStore for StoredSessions {
+    fn renew(self: Arc<Self>, session: Arc<Session>, has_changed: bool) -> BoxFuture<'static, ()> {
+        Box::pin(async move {
+            let keep = self.settings.session_idle.saturating_add(self.settings.session_renewal());
+            let (name, record) = (name_of(session.id), has_changed.then(|| record_of(&session)));
+            match self.storage.store.update_record(&name, record.flatten(), keep).await {
+                Ok(true) => {}
+                Ok(false) => session.end(Stop::SessionEnded),
+                Err(cause) => {
+                    self.storage.complain(&cause);
+                    session.renew_again_soon(has_changed);
+                }
+            }
+        })
+    }
+
+    fn release(self: Arc<Self>, id: u128) {
+        if !self.storage.is_shared {
+            self.being_removed.insert(id, ());
+            tokio::spawn(async move { (self.remove(id).await, self.being_removed.remove(&id)) });
         }
-        self.end_session(session, Stop::SessionEnded);
+    }
+}
+
+impl Extension for Arc<StoredSessions> {
+    fn sample(&self, _: &Runtime, scrape: &mut Scrape) {
+        let help = "0 while new HTTP sessions are kept in memory only.";
+        scrape.gauge(
+            "callboard_sessions_durable",
+            help,
+            &[],
+            u8::from(!self.is_failing.load(Relaxed)),
+        );
     }
 }

@@ -4,32 +4,25 @@
 //! configuration of the same program. The release is the one that serves at the task's address,
 //! or that the task's own client asks about it.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use callboard_store::{StoreError, StoredTask, Stranded};
+use callboard_store::Stranded;
 
+use super::policy::Policy;
 use super::scheduler::Scheduler;
-use crate::runtime::Runtime;
-use crate::storage::NAMED;
+use crate::storage::{NAMED, StoreResult};
 
 /// Outlasts the old process's drain, its lease and the longest wait before a retry.
 const ASKED_FOR: Duration = Duration::from_secs(120);
 
-impl Runtime {
-    /// Notes that a task's own client takes this process for its server.
-    pub(super) fn note_asked_about(&self, task: &StoredTask) {
-        if self.storage.is_foreign(task) && self.storage.may_adopt() {
-            self.tasks.asked_about.insert(task.id.clone(), Instant::now());
-        }
-    }
-}
-
 impl Scheduler<'_> {
-    pub(super) async fn adopt(&self) -> Result<(), StoreError> {
-        let (runtime, asked) = (self.runtime, &self.runtime.tasks.asked_about);
+    pub(super) async fn adopt(&self) -> StoreResult<()> {
+        let (runtime, asked) = (self.runtime, &self.ledger.asked_about);
         asked.retain(|_, at| at.elapsed() < ASKED_FOR);
-        let home = runtime.storage.home();
-        if !runtime.storage.may_adopt() || !runtime.is_ready() || asked.is_empty() && home.is_none()
+        let home = self.ledger.storage.home();
+        if !self.ledger.storage.may_adopt()
+            || !runtime.lifecycle.is_ready()
+            || asked.is_empty() && home.is_none()
         {
             return Ok(());
         }
@@ -37,7 +30,7 @@ impl Scheduler<'_> {
             let its_home = task.home.as_deref();
             (home.is_some() && its_home == home
                 || its_home != Some(NAMED) && asked.contains_key(&task.id))
-                && runtime.catalog.tools.get(&task.tool).is_some_and(|tool| tool.task().is_some())
+                && runtime.catalog.tools.get(&task.tool).is_some_and(|it| Policy::of(&it).is_some())
         };
         let stranded = self.store.stranded().await?;
         let ids: Vec<_> = stranded.into_iter().filter(is_ours).map(|task| task.id).collect();

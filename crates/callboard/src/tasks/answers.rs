@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 
 use callboard_protocol::RawJson;
-use callboard_store::StoreError;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::ledger::Ledger;
 use super::task::Task;
-use crate::replicas::Letter;
-use crate::runtime::Runtime;
+use crate::storage::{StoreResult, to_json};
 
 /// By the question's key: the client's result, or why it gave none.
 pub(crate) type Answers = BTreeMap<String, Result<Value, String>>;
@@ -24,23 +23,24 @@ pub(super) struct StoredQuestion {
     pub(super) answer: Option<RawJson>,
 }
 
-impl StoredQuestion {
-    pub(super) fn to_json(&self) -> String {
-        serde_json::to_string(self).expect("a question is plain data")
-    }
+/// Its JSON passes between the releases of a rolling upgrade.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Letter {
+    /// To the questions of a task that the recipient runs.
+    TaskAnswers { task: String, answers: Answers },
 }
 
-impl Runtime {
+impl Ledger {
     pub(super) async fn questions_of(
         &self,
         task: &str,
-    ) -> Result<BTreeMap<String, StoredQuestion>, StoreError> {
+    ) -> StoreResult<BTreeMap<String, StoredQuestion>> {
         let read = |(key, body): (_, String)| Some((key, serde_json::from_str(&body).ok()?));
-        Ok(self.storage.store()?.questions(task).await?.into_iter().filter_map(read).collect())
+        Ok(self.storage.store.questions(task).await?.into_iter().filter_map(read).collect())
     }
 
     /// Takes out the questions that have been answered since the status was saved.
-    pub(super) async fn drop_answered(&self, task: &mut Task) -> Result<(), StoreError> {
+    pub(super) async fn drop_answered(&self, task: &mut Task) -> StoreResult<()> {
         if !task.status.questions.is_empty() {
             let stored = self.questions_of(&task.stored.id).await?;
             task.status
@@ -52,7 +52,7 @@ impl Runtime {
 
     /// The keys that still take an answer. Those of an interrupted run do, since its user may have
     /// had the form open all along.
-    pub(super) async fn open_keys(&self, task: &Task) -> Result<Vec<String>, StoreError> {
+    pub(super) async fn open_keys(&self, task: &Task) -> StoreResult<Vec<String>> {
         let stored = self.questions_of(&task.stored.id).await?.into_iter();
         let open =
             stored.filter(|(_, it)| it.answer.is_none() && !task.is_over()).map(|(key, _)| key);
@@ -60,12 +60,8 @@ impl Runtime {
     }
 
     /// Of two answers to one question, the first stands.
-    pub(super) async fn answer_task(
-        &self,
-        task: &Task,
-        answers: Answers,
-    ) -> Result<(), StoreError> {
-        let (id, store) = (task.stored.id.as_str(), self.storage.store()?);
+    pub(super) async fn answer_task(&self, task: &Task, answers: Answers) -> StoreResult<()> {
+        let (id, store) = (task.stored.id.as_str(), &self.storage.store);
         let (mut stored, mut accepted) = (self.questions_of(id).await?, Answers::new());
         let mut are_all_stored = true;
         for (key, answer) in answers {
@@ -73,7 +69,7 @@ impl Runtime {
                 (Some(question), _) if question.answer.is_some() => false,
                 (Some(open), Ok(value)) => {
                     let answered = StoredQuestion { answer: RawJson::of(value).ok(), ..open };
-                    store.answer_question((id, &key), open.to_json(), answered.to_json()).await?
+                    store.answer_question((id, &key), to_json(&open), to_json(&answered)).await?
                 }
                 _ => {
                     are_all_stored = false;
@@ -83,14 +79,14 @@ impl Runtime {
             accepted.extend(is_first.then_some((key, answer)));
         }
 
-        if let Some(attempt) = self.tasks.attempt(id) {
+        if let Some(attempt) = self.attempt(id) {
             attempt.answer(accepted).await;
         } else if let Some(owner) = task.stored.owner.as_deref().filter(|_| !accepted.is_empty()) {
             let letter = Letter::TaskAnswers { task: id.into(), answers: accepted };
             match are_all_stored {
                 // The letter only saves the owner from waiting for its next look at the store.
-                true => _ = self.mail(owner, &letter).await,
-                false => _ = self.mail_patiently(owner, &letter).await?,
+                true => _ = self.mail.send(owner, &letter).await,
+                false => _ = self.mail.insist(owner, &letter).await?,
             }
         }
         Ok(())

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use callboard_protocol::RpcError;
-use callboard_store::{Stage, StoreError, StoredTask};
+use callboard_store::{Stage, StoredTask};
 use futures_util::future::try_join_all;
 
+use super::ledger::Ledger;
 use super::task::{State, Status, Task};
-use crate::runtime::caller::Caller;
-use crate::runtime::{Registry, Runtime};
+use crate::caller::Caller;
+use crate::outcome::{RpcResult, Stop};
+use crate::primitives::Table;
+use crate::storage::{StoreResult, to_json};
 
 /// More than the commits that can be under way when a connection breaks.
 const MOST_DOUBTFUL: usize = 10_000;
@@ -18,9 +20,9 @@ const WRITTEN_AT_ONCE: usize = 64;
 #[derive(Default)]
 pub(super) struct Unwritten {
     /// Each as its client has been told that it stands.
-    pub(super) acknowledged: Registry<String, Arc<Task>>,
+    pub(super) acknowledged: Table<String, Arc<Task>>,
     /// Tasks that were refused, but whose commit may have gone through all the same.
-    doubtful: Registry<String, ()>,
+    doubtful: Table<String, ()>,
 }
 
 impl Unwritten {
@@ -43,58 +45,57 @@ pub(super) fn by_request() -> Status {
     Status::saying(State::Cancelled, "Cancelled by request")
 }
 
-impl Runtime {
+impl Ledger {
     /// Cancels a task of this caller's. Gives it, unless it had already ended.
     pub(super) async fn cancel_own_task(
         &self,
         id: &str,
         caller: &Caller,
-    ) -> Result<Option<Arc<Task>>, RpcError> {
+    ) -> RpcResult<Option<Arc<Task>>> {
         // One that runs here can be stopped even if the store cannot be read.
-        let here = self.tasks.attempt(id).map(|attempt| attempt.stored.clone());
+        let here = self.attempt(id).map(|attempt| attempt.stored.clone());
         let stored = match here.filter(|stored| stored.caller == caller.key()) {
             Some(stored) => stored,
             None => self.find_task(id, caller).await?.stored.clone(),
         };
-        self.cancel_task(&stored).await.map_err(|cause| self.store_failed(&cause))
+        self.cancel_task(&stored).await
     }
 
     /// Gives the task, unless it had already ended.
-    pub(crate) async fn cancel_task(
-        &self,
-        task: &StoredTask,
-    ) -> Result<Option<Arc<Task>>, StoreError> {
-        let tasks = &self.tasks;
-        if task.stage == Stage::Finished || tasks.unwritten.acknowledged.contains_key(&task.id) {
+    pub(crate) async fn cancel_task(&self, task: &StoredTask) -> RpcResult<Option<Arc<Task>>> {
+        if task.stage == Stage::Finished || self.unwritten.acknowledged.contains_key(&task.id) {
             return Ok(None);
         }
         let cancelled = match self.write_cancel(&task.id).await {
             Ok(cancelled) => cancelled,
             // Nothing can tell an owner elsewhere.
-            Err(cause) if task.stage == Stage::Running && tasks.attempt(&task.id).is_none() => {
-                return Err(cause);
+            Err(cause) if task.stage == Stage::Running && self.attempt(&task.id).is_none() => {
+                return Err(self.storage.refuse(cause));
             }
             Err(cause) => {
                 self.storage.complain(&cause);
                 let stored =
                     StoredTask { stage: Stage::Finished, version: u64::MAX, ..task.clone() };
-                let cancelled = tasks.watchers.publish(Task { stored, status: by_request() });
-                tasks.unwritten.acknowledged.insert(task.id.clone(), cancelled.clone());
+                let cancelled = self.watchers.publish(Task { stored, status: by_request() });
+                self.unwritten.acknowledged.insert(task.id.clone(), cancelled.clone());
                 Some(cancelled)
             }
         };
         // An owner elsewhere finds out at its next tick or write.
-        cancelled.as_ref().and(tasks.attempt(&task.id)).inspect(|attempt| attempt.cancel());
+        cancelled
+            .as_ref()
+            .and(self.attempt(&task.id))
+            .inspect(|attempt| attempt.stop(Stop::Cancelled));
         Ok(cancelled)
     }
 
-    async fn write_cancel(&self, id: &str) -> Result<Option<Arc<Task>>, StoreError> {
-        let stored = self.storage.store()?.cancel(id, by_request().to_json()).await?;
+    async fn write_cancel(&self, id: &str) -> StoreResult<Option<Arc<Task>>> {
+        let stored = self.storage.store.cancel(id, to_json(&by_request())).await?;
         Ok(stored.map(|stored| self.note_finished(stored.into())))
     }
 
-    pub(super) async fn write_unwritten_cancels(&self) -> Result<(), StoreError> {
-        let Unwritten { acknowledged, doubtful } = &self.tasks.unwritten;
+    pub(super) async fn write_unwritten_cancels(&self) -> StoreResult<()> {
+        let Unwritten { acknowledged, doubtful } = &self.unwritten;
         let mut ids: Vec<_> = acknowledged.iter().map(|it| it.key().clone()).collect();
         ids.extend(doubtful.iter().map(|it| it.key().clone()));
         let write = async |id: &String| {

@@ -8,16 +8,18 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::task::{Outcome, Task};
+use super::ledger::Ledger;
+use super::task::{Task, TaskResult};
 use super::wait::Waiter;
-use crate::authoring::error::Failure;
-use crate::hosting::settings::Settings;
-use crate::runtime::admission::Lane;
-use crate::runtime::call::Call;
-use crate::{Context, HandlerError, Tool};
+use crate::admission::Lane;
+use crate::outcome::{HandlerError, HandlerResult};
+use crate::runtime::{Call, Context, Tool};
+use crate::settings::Settings;
 
 const WAIT: &str = "wait_for_task";
 const CANCEL: &str = "cancel_task";
+/// A client with tasks has no use for these.
+pub(super) const NAMES: [&str; 2] = [WAIT, CANCEL];
 
 #[derive(Deserialize, JsonSchema)]
 struct Handle {
@@ -30,57 +32,50 @@ pub(crate) fn time_to_wait(settings: &Settings) -> Duration {
     settings.handle_after.saturating_add(settings.timeout)
 }
 
-/// The tools that come with the first task tool.
-pub(crate) fn tools(settings: &Settings) -> [Tool; 2] {
+pub(super) fn tools(ledger: &Arc<Ledger>, settings: &Settings) -> Vec<Tool> {
     let waiting = "Wait for a long-running tool that gave a task_id, and get its result. If it \
         is still running after a while, call this again.";
-    let wait =
-        Tool::new(WAIT, wait).description(waiting).read_only(true).timeout(time_to_wait(settings));
-    let cancel =
-        Tool::new(CANCEL, cancel).description("Stop a tool that gave a task_id.").idempotent(true);
-    [wait.in_lane(Lane::Wait), cancel.in_lane(Lane::Steer)].map(Tool::without_budget)
+    let [waits, cancels] = [ledger; 2].map(Arc::clone);
+    let wait = Tool::new(WAIT, move |context, handle| wait(waits.clone(), context, handle));
+    let wait = wait.description(waiting).read_only(true).timeout(time_to_wait(settings));
+    let cancel = Tool::new(CANCEL, move |context, handle| cancel(cancels.clone(), context, handle));
+    let cancel = cancel.description("Stop a tool that gave a task_id.").idempotent(true);
+    vec![wait.built_in(Lane::Wait), cancel.built_in(Lane::Steer)]
 }
 
-/// Whether a tool is one of these two, for which a client with tasks has no use.
-pub(crate) fn is_for_handles(tool: &str) -> bool {
-    [WAIT, CANCEL].contains(&tool)
+async fn wait(ledger: Arc<Ledger>, context: Context, it: Handle) -> HandlerResult<ToolResult> {
+    let waiter = Waiter::find(&ledger, &context.call, it.task_id.trim()).await;
+    result_or_handle(&context.call, waiter.map_err(for_the_model)?).await
 }
 
-async fn wait(context: Context, handle: Handle) -> Result<ToolResult, HandlerError> {
-    let waiter = Waiter::find(&context.call, handle.task_id.trim()).await.map_err(for_the_model)?;
-    result_or_handle(&context.call, waiter).await
-}
-
-async fn cancel(context: Context, handle: Handle) -> Result<&'static str, HandlerError> {
-    let (runtime, caller) = (&context.call.runtime, context.call.caller());
-    let cancelled = runtime.cancel_own_task(handle.task_id.trim(), caller);
-    Ok(match cancelled.await.map_err(HandlerError::protocol).map_err(for_the_model)? {
+async fn cancel(ledger: Arc<Ledger>, context: Context, it: Handle) -> HandlerResult<&'static str> {
+    let cancelled = ledger.cancel_own_task(it.task_id.trim(), &context.call.input.caller);
+    Ok(match cancelled.await.map_err(for_the_model)? {
         Some(_) => "The task is cancelled.",
         None => "The task had already ended. `wait_for_task` says how.",
     })
 }
 
 /// The model chose the id, so it is the one to be told that there is no such task.
-fn for_the_model(error: HandlerError) -> HandlerError {
-    match error.into_failure() {
-        Failure::Protocol(error) if error.code == RpcError::INVALID_PARAMS => {
-            HandlerError::not_found(error.message)
-        }
-        other => other.into(),
+fn for_the_model(error: RpcError) -> HandlerError {
+    match error.code {
+        RpcError::INVALID_PARAMS => HandlerError::not_found(error.message),
+        _ => HandlerError::protocol(error),
     }
 }
 
 pub(super) async fn result_or_handle(
     call: &Arc<Call>,
     waiter: Waiter,
-) -> Result<ToolResult, HandlerError> {
+) -> HandlerResult<ToolResult> {
+    let ledger = waiter.watch.ledger.clone();
     let task = waiter.wait(call, call.runtime.settings.handle_after).await?;
     if !task.is_over() {
-        return Ok(handle(&call.runtime.tasks.freshened(task)));
+        return Ok(handle(&ledger.freshened(task)));
     }
     match task.outcome() {
-        Outcome::Result(result) => Ok(result),
-        Outcome::Error(error) => match error.code {
+        TaskResult::Result(result) => Ok(result),
+        TaskResult::Error(error) => match error.code {
             // As an ordinary call would have ended.
             RpcError::INTERNAL_ERROR | RpcError::TIMED_OUT | RpcError::INTERRUPTED => {
                 Ok(ToolResult::error(error.message))

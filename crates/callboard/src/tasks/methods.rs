@@ -8,16 +8,15 @@ use callboard_protocol::tasks::RELATED_TASK;
 use callboard_protocol::{Capability, Revision, RpcError, excerpt};
 use serde_json::json;
 
-use super::Answers;
-use super::submit::are_declared;
-use super::task::{Outcome, Task};
+use super::answers::Answers;
+use super::are_declared;
+use super::ledger::Ledger;
+use super::task::{Task, TaskResult};
 use super::wait::Waiter;
-use crate::HandlerError;
-use crate::questions::rounds::malformed_response;
-use crate::runtime::admission::{Lane, Refusal};
-use crate::runtime::call::Call;
-use crate::runtime::caller::Caller;
-use crate::runtime::ending::{Ending, Output};
+use crate::admission::Lane;
+use crate::caller::Caller;
+use crate::outcome::{HandlerError, HandlerResult, Refusal, RpcResult};
+use crate::runtime::{Call, Output, malformed_response, parse_responses};
 
 const PAGE: usize = 100;
 
@@ -37,7 +36,7 @@ impl Method {
         request: &Request<'_>,
         revision: Revision,
         caller: &Caller,
-    ) -> Result<Self, RpcError> {
+    ) -> RpcResult<Option<Self>> {
         let id = || {
             if revision.is_modern() && !are_declared(request, revision) {
                 return Err(RpcError::missing_capabilities(&[Capability::Tasks]));
@@ -45,7 +44,7 @@ impl Method {
             required_text("taskId", request.params.task_id).map(|id| excerpt(&id).into_owned())
         };
         let (is_core, has_tasks) = (revision.has_core_tasks(), revision >= Revision::V2025_11_25);
-        match &*request.method {
+        let method = match &*request.method {
             "tasks/get" if has_tasks => id().map(Self::Get),
             "tasks/cancel" if has_tasks => id().map(Self::Cancel),
             "tasks/update" if revision.is_modern() => {
@@ -60,8 +59,9 @@ impl Method {
                     None => Ok(Self::List(0, String::new())),
                 }
             }
-            other => Err(RpcError::method_not_found(other)),
-        }
+            _ => return Ok(None),
+        };
+        method.map(Some)
     }
 
     pub(crate) fn lane(&self) -> Lane {
@@ -78,29 +78,35 @@ impl Method {
         is_an_id.then_some(Self::List(created.parse().ok()?, id.into()))
     }
 
-    pub(crate) async fn perform(&self, call: &Arc<Call>) -> Ending {
-        let output = match self {
-            Self::Get(id) => get(call, id).await,
-            Self::Cancel(id) => cancel(call, id).await,
-            Self::Update(id, answers) => update(call, id, answers).await,
-            Self::List(created, id) => list(call, (*created, id)).await,
+    pub(super) async fn perform(
+        self: Arc<Self>,
+        ledger: Arc<Ledger>,
+        call: Arc<Call>,
+    ) -> HandlerResult<Output> {
+        let (ledger, call) = (&ledger, &call);
+        let output = match &*self {
+            Self::Get(id) => get(ledger, call, id).await,
+            Self::Cancel(id) => cancel(ledger, call, id).await,
+            Self::Update(id, answers) => update(ledger, call, id, answers).await,
+            Self::List(created, id) => list(ledger, call, (*created, id)).await,
             Self::Result(id) => {
-                let task = Waiter::find(call, id).await?.wait(call, Duration::MAX).await?;
-                result(call, &task)
+                let waiter =
+                    Waiter::find(ledger, call, id).await.map_err(HandlerError::protocol)?;
+                result(call, &*waiter.wait(call, Duration::MAX).await?)
             }
         };
         output.map_err(HandlerError::protocol)
     }
 }
 
-async fn get(call: &Call, id: &str) -> Result<Output, RpcError> {
-    let task = call.runtime.tasks.freshened(call.runtime.find_task(id, call.caller()).await?);
+async fn get(ledger: &Ledger, call: &Call, id: &str) -> RpcResult<Output> {
+    let task = ledger.freshened(ledger.find_task(id, &call.input.caller).await?);
     Ok(Output::members("complete", |result| task.write_in_full(call.input.revision, result)))
 }
 
-async fn cancel(call: &Call, id: &str) -> Result<Output, RpcError> {
-    let (runtime, revision) = (&call.runtime, call.input.revision);
-    match runtime.cancel_own_task(id, call.caller()).await? {
+async fn cancel(ledger: &Ledger, call: &Call, id: &str) -> RpcResult<Output> {
+    let revision = call.input.revision;
+    match ledger.cancel_own_task(id, &call.input.caller).await? {
         _ if revision.is_modern() => Ok(Output::members("complete", |_| {})),
         Some(task) => Ok(Output::members("complete", |result| task.write(revision, result))),
         None => {
@@ -109,12 +115,11 @@ async fn cancel(call: &Call, id: &str) -> Result<Output, RpcError> {
     }
 }
 
-async fn update(call: &Call, id: &str, given: &str) -> Result<Output, RpcError> {
-    let given = call.parse_responses(given)?;
-    let task = call.runtime.find_task(id, call.caller()).await?;
-    let failed = |cause| call.runtime.store_failed(&cause);
-    let (open, mut answers) =
-        (call.runtime.open_keys(&task).await.map_err(failed)?, Answers::new());
+async fn update(ledger: &Ledger, call: &Call, id: &str, given: &str) -> RpcResult<Output> {
+    let given = parse_responses(call, given)?;
+    let task = ledger.find_task(id, &call.input.caller).await?;
+    let failed = |cause| ledger.storage.refuse(cause);
+    let (open, mut answers) = (ledger.open_keys(&task).await.map_err(failed)?, Answers::new());
     // Whatever is under a key that is stale or unknown is passed over unread.
     for (key, answer) in given.into_iter().filter(|(key, _)| open.contains(key)) {
         if !answer.is_object() {
@@ -122,35 +127,35 @@ async fn update(call: &Call, id: &str, given: &str) -> Result<Output, RpcError> 
         }
         answers.insert(key, Ok(answer));
     }
-    call.runtime.answer_task(&task, answers).await.map_err(failed)?;
+    ledger.answer_task(&task, answers).await.map_err(failed)?;
     Ok(Output::members("complete", |_| {}))
 }
 
-fn result(call: &Call, task: &Task) -> Result<Output, RpcError> {
-    if !task.is_over() && call.lapsed.level() > 0 {
+fn result(call: &Call, task: &Task) -> RpcResult<Output> {
+    if !task.is_over() && call.signals.lapsed.level() > 0 {
         let advice = "The token is no longer good. The task goes on: ask again with a new one";
         return Err(RpcError::new(RpcError::FORBIDDEN, advice));
     }
     if !task.is_over() {
-        return Err(call.runtime.refuse(Refusal::ShuttingDown));
+        return Err(call.runtime.admission.refuse(Refusal::ShuttingDown));
     }
     match task.outcome() {
-        Outcome::Error(error) => Err(error),
-        Outcome::Result(result) => {
+        TaskResult::Error(error) => Err(error),
+        TaskResult::Result(result) => {
             Ok(Output::Tool(result.with_meta(RELATED_TASK, json!({ "taskId": task.stored.id }))))
         }
     }
 }
 
-async fn list(call: &Call, after: (u64, &str)) -> Result<Output, RpcError> {
-    let (runtime, caller) = (&call.runtime, call.caller());
-    let found = async { runtime.storage.store()?.list(caller.key(), after, PAGE + 1).await };
-    let found = found.await.map_err(|cause| runtime.store_failed(&cause))?;
+async fn list(ledger: &Ledger, call: &Call, after: (u64, &str)) -> RpcResult<Output> {
+    let caller = &call.input.caller;
+    let found = ledger.storage.store.list(caller.key(), after, PAGE + 1);
+    let found = found.await.map_err(|cause| ledger.storage.refuse(cause))?;
     let last = found.get(PAGE).map(|_| &found[PAGE - 1]);
     let cursor = last.map(|last| format!("{}-{}", last.created, last.id));
     Ok(Output::members("complete", |result| {
         let as_it_stands = |stored: callboard_store::StoredTask| {
-            let cancelled = runtime.tasks.unwritten.acknowledged.get(&stored.id);
+            let cancelled = ledger.unwritten.acknowledged.get(&stored.id);
             cancelled.map_or_else(|| stored.into(), |task| Task::clone(&task))
         };
         let tasks = found.into_iter().take(PAGE).map(as_it_stands);

@@ -9,76 +9,59 @@ mod answers;
 mod attempt;
 mod blame;
 mod cancel;
-mod context;
-pub(crate) mod handles;
-pub(crate) mod methods;
+mod handles;
+mod ledger;
+mod methods;
+mod policy;
 mod push;
 mod queue;
 mod recovery;
-pub(crate) mod scheduler;
-pub(crate) mod submit;
+mod scheduler;
+mod submit;
 mod task;
 mod wait;
 mod watch;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
-use callboard_protocol::{RpcError, excerpt};
-use callboard_store::{Lease, StoreError, StoredTask};
-
+use callboard_protocol::incoming::Request;
+use callboard_protocol::{Capability, ClientCapabilities, JsonObject, Revision, ToolDefinition};
+use serde_json::{Value, json};
 use tokio::sync::Notify;
 
-use crate::hosting::settings::Settings;
-use crate::runtime::admission::Places;
-use crate::runtime::caller::Caller;
-use crate::runtime::latch::Latch;
-use crate::runtime::waiting_room::WaitingRoom;
-use crate::runtime::{Registry, Runtime};
-use crate::telemetry::metrics::TaskMetrics;
-pub(crate) use answers::Answers;
-use attempt::Attempt;
-use cancel::Unwritten;
-pub(crate) use context::AttemptBrief;
-pub(crate) use push::Following;
+use crate::admission::{Lane, PermitPool, WaitingRoom};
+use crate::caller::Caller;
+use crate::recorder::{Recorder, Scrape};
+use crate::runtime::{
+    Audience, Claim, Entry, Extension, FindFeed, Operation, Runtime, Tool, ToolOptions,
+};
+use crate::settings::Settings;
+use crate::storage::Mail;
+use crate::supervision::run_in_background;
+use answers::Letter;
+use handles::time_to_wait;
+use ledger::Ledger;
+use methods::Method;
+use policy::Policy;
+use push::Following;
 use queue::Queue;
-use task::{State, Status, Task};
-use watch::Watchers;
-
-/// How one tool's tasks run.
-pub(crate) struct Policy {
-    /// Whether clients without tasks are refused, rather than given a handle.
-    pub(crate) is_required: bool,
-    pub(crate) is_resumable: bool,
-    pub(crate) max_attempts: u32,
-    pub(crate) stall_timeout: Option<Duration>,
-    /// Whether it has `#[resolve]` parameters.
-    pub(crate) resolves: bool,
-    pub(crate) running: Places,
-    pub(crate) max_queue: usize,
-    /// Whether older tasks may be waiting, which new ones must not overtake.
-    pub(crate) has_backlog: AtomicBool,
-    /// Whether a task may be waiting for its trial.
-    pub(crate) has_suspects: AtomicBool,
-    pub(crate) metrics: TaskMetrics,
-}
+use submit::Form;
 
 /// This process's part in running tasks.
 pub(crate) struct Tasks {
-    pub(crate) running: Places,
-    pub(crate) asking: WaitingRoom,
-    /// The one place for a task on trial.
-    dock: Places,
-    unwritten: Unwritten,
-    /// The tasks of other deployments whose clients have asked about them here, and when.
-    asked_about: Registry<String, Instant>,
-    /// `None` while a task that will start here is being committed.
-    attempts: Registry<String, Option<Arc<Attempt>>>,
+    ledger: Arc<Ledger>,
+    settings: Arc<Settings>,
+    recorder: Recorder,
+    running: PermitPool,
+    waiting_room: WaitingRoom,
+    /// The one permit for a task on trial.
+    trials: PermitPool,
     queue: Queue,
-    watchers: Watchers,
-    /// Raised by the first task tool.
-    offered: Latch,
+    /// The handler of the `tasks/*` methods in each lane.
+    methods: [Arc<Entry>; Lane::ALL.len()],
     /// Tells the scheduler that there may be a task to start.
     wake: Notify,
     /// Whether a write that failed may still have made this process a task's owner.
@@ -86,124 +69,134 @@ pub(crate) struct Tasks {
 }
 
 impl Tasks {
-    pub(crate) fn new(settings: &Settings) -> Self {
-        Self {
-            running: Places::new(settings.max_tasks),
-            asking: WaitingRoom::new(settings),
-            dock: Places::new(1),
-            unwritten: Unwritten::default(),
-            asked_about: Registry::default(),
-            attempts: Registry::default(),
+    pub(crate) fn new(mail: Arc<Mail>, settings: Arc<Settings>, recorder: Recorder) -> Arc<Self> {
+        Arc::new(Self {
+            ledger: Ledger::new(mail),
+            running: PermitPool::new(settings.max_tasks),
+            waiting_room: WaitingRoom::new(&settings),
+            trials: PermitPool::new(1),
             queue: Queue::default(),
-            watchers: Watchers::default(),
-            offered: Latch::default(),
+            methods: Lane::ALL.map(|lane| Entry::for_methods("tasks", lane)),
             wake: Notify::new(),
             is_unsure: AtomicBool::new(false),
-        }
-    }
-
-    /// Whether the server has, or ever had, a task tool.
-    pub(crate) fn are_offered(&self) -> bool {
-        self.offered.level() > 0
-    }
-
-    pub(crate) fn offer(&self) {
-        self.offered.raise(1);
-    }
-
-    pub(crate) fn is_idle(&self) -> bool {
-        self.attempts.is_empty() && self.unwritten.acknowledged.is_empty()
-    }
-
-    /// Tells the scheduler that a place is free.
-    pub(crate) fn note_room(&self) {
-        self.wake.notify_one();
-    }
-
-    /// The sizes of its tables, by their names in the metrics.
-    pub(crate) fn tables(&self) -> [(&'static str, usize); 4] {
-        [
-            ("task_runs", self.attempts.len()),
-            ("watched_tasks", self.watchers.len()),
-            ("foreign_tasks", self.asked_about.len()),
-            ("unwritten_cancels", self.unwritten.len()),
-        ]
-    }
-
-    pub(crate) fn attempt(&self, id: &str) -> Option<Arc<Attempt>> {
-        self.attempts.get(id)?.clone()
-    }
-
-    /// The task with any progress that its run here has not yet saved.
-    fn freshened(&self, task: Arc<Task>) -> Task {
-        let mut task = Arc::unwrap_or_clone(task);
-        self.attempt(&task.stored.id).inspect(|attempt| attempt.freshen(&mut task));
-        task
+            settings,
+            recorder,
+        })
     }
 
     fn note_unsure(&self) {
-        self.is_unsure.store(true, Ordering::Relaxed);
+        self.is_unsure.store(true, Relaxed);
     }
 }
 
-impl Runtime {
-    /// Another caller's task is as absent as one that never was.
-    async fn find_task(&self, id: &str, caller: &Caller) -> Result<Arc<Task>, RpcError> {
-        let is_an_id = id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let read = async {
-            let id = id.to_lowercase();
-            if let Some(cancelled) = self.tasks.unwritten.acknowledged.get(&id) {
-                return Ok(Some(Task::clone(&cancelled)));
-            }
-            let Some(stored) = self.storage.store()?.tasks(&[id]).await?.pop() else {
-                return Ok(None);
-            };
-            let mut task = stored.into();
-            self.drop_answered(&mut task).await.map(|()| Some(task))
-        };
-        let found = match is_an_id {
-            true => read.await.map_err(|cause| self.store_failed(&cause))?,
-            false => None,
-        };
-        let unknown =
-            || RpcError::invalid_params(format!("Unknown or expired task: {}", excerpt(id)));
-        let task = found.filter(|task| task.stored.caller == caller.key()).ok_or_else(unknown)?;
-        self.note_asked_about(&task.stored);
-        Ok(Arc::new(task))
+/// Whether a request declares the tasks extension.
+fn are_declared(request: &Request<'_>, revision: Revision) -> bool {
+    (request.params.meta.client_capabilities)
+        .is_some_and(|json| ClientCapabilities::parse(json.get(), revision).has(Capability::Tasks))
+}
+
+impl Extension for Arc<Tasks> {
+    fn is_on_demand(&self) -> bool {
+        true
     }
 
-    /// Gives false if the lease was void.
-    async fn finish_task(
-        &self,
-        lease: &Lease,
-        status: &Status,
-        outcome: Option<&str>,
-    ) -> Result<bool, StoreError> {
-        let outcome = || outcome.map(String::from);
-        let finished = self.storage.store()?.finish(lease, status.to_json(), outcome()).await?;
-        let Some(stored) = finished else { return Ok(false) };
-        let stored = StoredTask { outcome: outcome(), ..stored };
-        self.note_finished(Task { stored, status: status.clone() });
+    fn prepare(&self, tool: &mut Tool) -> Result<bool, String> {
+        let Some(policy) = Policy::take_from(tool, &self.settings, &self.recorder)? else {
+            return Ok(false);
+        };
+        self.ledger.policies.insert(tool.body.definition.name.clone(), Arc::downgrade(&policy));
+        tool.common.attachments.add(policy);
         Ok(true)
     }
 
-    /// Counts a task that this process has ended, and tells those who watch it.
-    fn note_finished(&self, task: Task) -> Arc<Task> {
-        if let Some(policy) =
-            self.catalog.tools.get(&task.stored.tool).as_ref().and_then(|it| it.task())
-        {
-            let metrics = &policy.metrics;
-            match task.status.state {
-                State::Succeeded => metrics.completed.increment(1),
-                State::Cancelled => metrics.cancelled.increment(1),
-                _ => metrics.failed.increment(1),
+    fn tools(&self) -> Vec<Tool> {
+        handles::tools(&self.ledger, &self.settings)
+    }
+
+    fn start(&self, runtime: &Arc<Runtime>) {
+        let ledger = self.ledger.clone();
+        ledger.storage.note_used();
+        self.ledger.mail.on(move |Letter::TaskAnswers { task, answers }| {
+            ledger.attempt(&task).map(|it| tokio::spawn(async move { it.answer(answers).await }));
+        });
+        let state = (self.clone(), runtime.clone());
+        run_in_background(&runtime.supervisor, "the task scheduler", state, scheduler::run);
+    }
+
+    fn describe(&self, capabilities: &mut Value, revision: Revision, caller: &Caller) {
+        if revision.is_modern() {
+            capabilities["extensions"][callboard_protocol::tasks::EXTENSION] = json!({});
+        } else if revision.has_core_tasks() {
+            capabilities["tasks"] =
+                json!({ "requests": { "tools": { "call": {} } }, "cancel": {} });
+            caller.may_list().then(|| capabilities["tasks"]["list"] = json!({}));
+        }
+    }
+
+    fn is_declared(&self, request: &Request<'_>, revision: Revision) -> Option<bool> {
+        Some(are_declared(request, revision))
+    }
+
+    fn present(&self, tool: &ToolOptions, shown: &mut ToolDefinition, to: Audience) -> bool {
+        if tool.is_task {
+            // A handle does not fit the schema, and is a success.
+            shown.output_schema.take_if(|_| !to.has_declared && !tool.is_task_required);
+            let support = if tool.is_task_required { "required" } else { "optional" };
+            shown.execution =
+                to.revision.has_core_tasks().then(|| json!({ "taskSupport": support }));
+        }
+        !(to.has_declared && handles::NAMES.contains(&&*shown.name))
+    }
+
+    fn intercept(
+        &self,
+        tool: &Entry,
+        request: &Request<'_>,
+        revision: Revision,
+    ) -> Claim<Duration> {
+        Ok(Form::of(tool, request, revision)?.map(|form| {
+            let tasks = self.clone();
+            let operation: Operation =
+                Box::new(move |call| Box::pin(submit::submit(tasks.clone(), call, form)));
+            (operation, time_to_wait(&self.settings))
+        }))
+    }
+
+    fn method(&self, request: &Request<'_>, revision: Revision, by: &Caller) -> Claim<Arc<Entry>> {
+        Ok(Method::parse(request, revision, by)?.map(|method| {
+            let entry = self.methods[method.lane() as usize].clone();
+            let (method, ledger) = (Arc::new(method), self.ledger.clone());
+            let perform: Operation =
+                Box::new(move |call| Box::pin(method.clone().perform(ledger.clone(), call)));
+            (perform, entry)
+        }))
+    }
+
+    fn listen(&self, filter: &JsonObject, request: &Request<'_>, by: &Caller) -> Option<FindFeed> {
+        let ids = filter.get("taskIds").filter(|ids| !ids.is_null())?.clone();
+        let is_declared = are_declared(request, Revision::MODERN);
+        Some(Box::pin(Following::find(self.ledger.clone(), ids, is_declared, by.clone())))
+    }
+
+    fn sample(&self, runtime: &Runtime, scrape: &mut Scrape) {
+        let Settings { max_tasks, max_queued_tasks, .. } = *self.settings;
+        for (state, most) in [("running", max_tasks), ("queued", max_queued_tasks)] {
+            scrape.gauge("callboard_tasks_limit", "The most tasks.", &[("state", state)], most);
+        }
+        for entry in &runtime.catalog.tools.listing().entries {
+            let (Some(policy), tool) = (Policy::of(entry), &*entry.info.name) else { continue };
+            for (state, count) in
+                [("running", policy.running.taken()), ("queued", self.queue.of_tool(tool))]
+            {
+                let help = "Tasks running here, and queued in the whole deployment.";
+                scrape.gauge("callboard_tasks", help, &[("tool", tool), ("state", state)], count);
             }
         }
-        if task.status.state == State::Failed {
-            let (tool, cause) = (&task.stored.tool, task.status.message.as_deref());
-            tracing::warn!(tool, task = task.stored.id, cause, "a task failed");
-        }
-        self.tasks.asked_about.remove(&task.stored.id);
-        self.tasks.watchers.publish(task)
+        scrape.gauge("callboard_calls", "", &[("state", "asking")], self.waiting_room.len());
+        scrape.tables(&self.ledger.tables());
+    }
+
+    fn is_idle(&self) -> bool {
+        self.ledger.is_idle()
     }
 }

@@ -3,25 +3,25 @@
 use std::sync::{Arc, Weak};
 
 use callboard_protocol::tasks::RELATED_TASK;
-use callboard_protocol::{ObjectWriter, RequestId, Revision, RpcError, outgoing};
+use callboard_protocol::{
+    Capability, JsonObject, ObjectWriter, RequestId, Revision, RpcError, outgoing,
+};
 use futures_util::future::try_join_all;
 use parking_lot::Mutex;
+use serde_json::Value;
 
+use super::ledger::Ledger;
 use super::task::Task;
 use super::watch::{Watch, Watcher};
-use crate::replicas::Letter;
-use crate::runtime::Runtime;
-use crate::runtime::call::Call;
-use crate::runtime::caller::Caller;
-use crate::runtime::listeners::SUBSCRIPTION_ID;
-use crate::runtime::outbox::Outbox;
-use crate::runtime::relay::Notice;
-use crate::runtime::session::Session;
+use crate::caller::Caller;
+use crate::outcome::RpcResult;
+use crate::runtime::{Call, Feed, Notice};
+use crate::session::{News, Outbox, SUBSCRIPTION_ID, Session};
 
 /// To the 2025-11-25 session that made the task.
 pub(super) struct StatusPusher {
     session: Weak<Session>,
-    runtime: Weak<Runtime>,
+
     task: String,
     progress_token: Option<RequestId>,
     last_progress: Mutex<f64>,
@@ -30,10 +30,10 @@ pub(super) struct StatusPusher {
 impl StatusPusher {
     pub(super) fn to_client_of(call: &Call, task: &str) -> Option<Arc<dyn Watcher>> {
         Some(Arc::new(Self {
-            session: Arc::downgrade(call.legacy_session()?),
-            runtime: Arc::downgrade(&call.runtime),
+            session: Arc::downgrade(call.input.legacy_session()?),
+
             task: task.into(),
-            progress_token: call.state.lock().reply.as_ref()?.progress_token.clone(),
+            progress_token: call.conversation.lock().reply.as_ref()?.progress_token.clone(),
             last_progress: Mutex::new(f64::NEG_INFINITY),
         }))
     }
@@ -55,16 +55,14 @@ impl Watcher for StatusPusher {
         if let Some(progress) = &task.status.progress {
             self.hear(&Notice::Progress(progress.clone()));
         }
-        let Some((session, runtime)) = self.session.upgrade().zip(self.runtime.upgrade()) else {
-            return;
-        };
+        let Some(session) = self.session.upgrade() else { return };
         let write = |params: &mut ObjectWriter<'_>| task.write(Revision::LEGACY, params);
         let message = outgoing::notification("notifications/tasks/status", write);
         match session.stream() {
             Some(stream) => drop(stream.send_lossy(message)),
-            None => runtime.announce(|| {
-                Letter::ToClient(session.id, String::from_utf8_lossy(&message).into())
-            }),
+            None => session
+                .sessions
+                .announce(|| News::ToClient(session.id, String::from_utf8_lossy(&message).into())),
         }
     }
 
@@ -93,8 +91,8 @@ impl Watcher for StatusPusher {
 }
 
 /// The tasks that a `subscriptions/listen` follows.
-#[derive(Default)]
-pub(crate) struct Following {
+pub(super) struct Following {
+    ledger: Arc<Ledger>,
     tasks: Vec<Arc<Task>>,
     watches: Vec<Watch>,
 }
@@ -104,34 +102,43 @@ impl Following {
     const MOST: usize = 1000;
 
     /// Leaves out the ids that are not the caller's tasks.
-    pub(crate) async fn find(
-        runtime: &Runtime,
-        ids: &[String],
-        caller: &Caller,
-    ) -> Result<Self, RpcError> {
+    pub(super) async fn find(
+        ledger: Arc<Ledger>,
+        ids: Value,
+        is_declared: bool,
+        caller: Caller,
+    ) -> RpcResult<Box<dyn Feed>> {
+        let malformed = |_| RpcError::invalid_params("`taskIds` must be a list of strings");
+        let ids: Vec<String> = serde_json::from_value(ids).map_err(malformed)?;
+        if !is_declared {
+            return Err(RpcError::missing_capabilities(&[Capability::Tasks]));
+        }
         if ids.len() > Self::MOST {
             let message = format!("One stream may follow at most {} tasks", Self::MOST);
             return Err(RpcError::invalid_params(message));
         }
-        let find = async |id: &String| match runtime.find_task(id, caller).await {
+        let find = async |id: &String| match ledger.find_task(id, &caller).await {
             Err(error) if error.code == RpcError::INVALID_PARAMS => Ok(None),
             found => found.map(Some),
         };
         let distinct: std::collections::BTreeSet<_> = ids.iter().collect();
         let found = try_join_all(distinct.into_iter().map(find)).await?;
-        Ok(Self { tasks: found.into_iter().flatten().collect(), watches: Vec::new() })
+        let tasks = found.into_iter().flatten().collect();
+        Ok(Box::new(Self { ledger, tasks, watches: Vec::new() }))
     }
+}
 
-    pub(crate) fn ids(&self) -> Vec<String> {
-        self.tasks.iter().map(|task| task.stored.id.clone()).collect()
+impl Feed for Following {
+    fn acknowledge(&self, filter: &mut JsonObject) {
+        filter.insert("taskIds".into(), self.tasks.iter().map(|it| &*it.stored.id).collect());
     }
 
     /// Sends each task as it stands, since it may have ended already, and then each change.
-    pub(crate) fn start(&mut self, runtime: &Arc<Runtime>, outbox: &Arc<Outbox>, id: &RequestId) {
+    fn start(&mut self, outbox: &Arc<Outbox>, id: &RequestId) {
         let listener = Arc::new(Listener { outbox: outbox.clone(), id: id.clone() });
         for task in self.tasks.drain(..) {
             listener.changed(&task);
-            self.watches.push(Watch::new(runtime, &task, listener.clone()));
+            self.watches.push(Watch::new(&self.ledger, &task, listener.clone()));
         }
     }
 }

@@ -3,9 +3,11 @@
 
 use std::collections::HashMap;
 
-use callboard_store::{NewTask, Queued, Store, StoreError, StoredTask};
+use callboard_store::{NewTask, Queued, Store, StoredTask};
 use parking_lot::Mutex;
 use tokio::sync::RwLock;
+
+use crate::storage::StoreResult;
 
 #[derive(Default)]
 pub(super) struct Queue {
@@ -22,7 +24,7 @@ struct Counts {
 }
 
 /// The most queued tasks.
-pub(super) struct Limits {
+pub(super) struct Bounds {
     pub(super) all: usize,
     pub(super) for_tool: usize,
 }
@@ -46,8 +48,8 @@ impl Queue {
         &self,
         store: &Store,
         task: NewTask,
-        most: Limits,
-    ) -> Result<Option<StoredTask>, StoreError> {
+        most: Bounds,
+    ) -> StoreResult<Option<StoredTask>> {
         let _turn = self.turn.read().await;
         {
             let mut counts = self.counts.lock();
@@ -59,6 +61,10 @@ impl Queue {
         store.create(task).await.map(Some)
     }
 
+    pub(super) fn of_tool(&self, tool: &str) -> usize {
+        self.counts.lock().of_tool(tool)
+    }
+
     pub(super) fn of_caller(&self, caller: &str) -> usize {
         self.counts.lock().by_caller.get(caller).copied().unwrap_or(0)
     }
@@ -67,7 +73,7 @@ impl Queue {
         self.counts.lock().change(&task.tool, &task.caller, -1);
     }
 
-    pub(super) async fn census(&self, store: &Store) -> Result<Vec<Queued>, StoreError> {
+    pub(super) async fn census(&self, store: &Store) -> StoreResult<Vec<Queued>> {
         let _turn = self.turn.write().await;
         let (groups, mut counts) = (store.queued().await?, Counts::default());
         groups
@@ -75,11 +81,5 @@ impl Queue {
             .for_each(|group| counts.change(&group.tool, &group.caller, group.count as isize));
         *self.counts.lock() = counts;
         Ok(groups)
-    }
-}
-
-impl super::Tasks {
-    pub(crate) fn queued(&self, tool: &str) -> usize {
-        self.queue.counts.lock().of_tool(tool)
     }
 }

@@ -6,44 +6,51 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, SystemTime};
 
 use callboard_protocol::RpcError;
-use callboard_store::{Claimed, Stage, Store, StoreError, StoredTask};
-use tokio::sync::OwnedSemaphorePermit;
+use callboard_store::{Claimed, Stage, Store, StoredTask};
 use tokio::time::MissedTickBehavior;
 
-use super::Policy;
-use super::attempt::{self, Seats, Start};
-use super::task::{Outcome, State, Status, Task};
-use crate::runtime::entry::Entry;
-use crate::runtime::{Phase, Runtime};
-use crate::storage::LEASE;
+use super::Tasks;
+use super::attempt::{self, Start};
+use super::ledger::Ledger;
+use super::policy::Policy;
+use super::task::{State, Status, Task, TaskResult};
+use crate::admission::{Permit, Permits};
+use crate::runtime::{Entry, Runtime};
+use crate::storage::{LEASE, StoreResult, to_json};
+use crate::supervision::Phase;
 
 /// How soon a change that another process made is seen here.
 pub(super) const TICK: Duration = Duration::from_millis(500);
 /// Bounds the inputs or outcomes that one read brings into memory.
 const BATCH: usize = 256;
 
-pub(crate) async fn run(runtime: Arc<Runtime>) {
-    runtime.reaches(Phase::Ready).await;
-    runtime.tasks.offered.reaches(1).await;
-    let Ok(store) = runtime.storage.store() else { return };
+pub(super) async fn run((tasks, runtime): (Arc<Tasks>, Arc<Runtime>)) {
+    let (tasks, runtime, ledger) = (&tasks, &runtime, &*tasks.ledger);
+    runtime.lifecycle.reaches(Phase::Ready).await;
+    let store = &ledger.storage.store;
+    // If an earlier scheduler failed, it may have claimed tasks that it never started.
+    tasks.note_unsure();
     let now = SystemTime::now();
     let mut scheduler =
-        Scheduler { runtime: &runtime, store, in_touch: now, reap_from: now, turn: 0 };
+        Scheduler { tasks, ledger, runtime, store, in_touch: now, reap_from: now, turn: 0 };
     let mut ticks = tokio::time::interval(TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         let synced = tokio::select! {
             biased;
             _ = ticks.tick() => scheduler.tick().await,
-            () = runtime.tasks.wake.notified() => Ok(()),
+            () = tasks.wake.notified() => Ok(()),
+            () = tasks.waiting_room.entered.notified() => Ok(()),
         };
         if let Err(cause) = synced.and(scheduler.start_queued().await) {
-            runtime.storage.complain(&cause);
+            ledger.storage.complain(&cause);
         }
     }
 }
 
 pub(super) struct Scheduler<'a> {
+    pub(super) tasks: &'a Arc<Tasks>,
+    pub(super) ledger: &'a Ledger,
     pub(super) runtime: &'a Arc<Runtime>,
     pub(super) store: &'a Store,
     /// When a tick last worked.
@@ -55,8 +62,8 @@ pub(super) struct Scheduler<'a> {
 }
 
 impl Scheduler<'_> {
-    async fn tick(&mut self) -> Result<(), StoreError> {
-        self.runtime.write_unwritten_cancels().await?;
+    async fn tick(&mut self) -> StoreResult<()> {
+        self.ledger.write_unwritten_cancels().await?;
         self.check_own().await?;
         // What kept this process from the store, an outage or a laptop's sleep, probably kept
         // the others too. They get the time to renew before their tasks are taken.
@@ -69,9 +76,9 @@ impl Scheduler<'_> {
         }
         self.fail_overdue().await?;
         self.adopt().await?;
-        for group in self.runtime.tasks.queue.census(self.store).await? {
+        for group in self.tasks.queue.census(self.store).await? {
             let entry = self.runtime.catalog.tools.get(&group.tool);
-            if let Some(policy) = entry.as_ref().and_then(|entry| entry.task()) {
+            if let Some(policy) = entry.as_ref().and_then(|entry| Policy::of(entry)) {
                 policy.has_backlog.fetch_or(group.is_due, SeqCst);
                 policy.has_suspects.fetch_or(group.has_suspect_due, SeqCst);
             }
@@ -81,21 +88,20 @@ impl Scheduler<'_> {
         Ok(())
     }
 
-    async fn fail_overdue(&self) -> Result<(), StoreError> {
+    async fn fail_overdue(&self) -> StoreResult<()> {
         let message = "The task waited for longer than --task-ttl, and no server took it up";
         let (status, outcome) =
-            Outcome::Error(RpcError::new(RpcError::TIMED_OUT, message)).into_stored();
-        for stored in self.store.end_overdue(status.to_json(), outcome).await? {
-            self.runtime.note_finished(stored.into());
+            TaskResult::Error(RpcError::new(RpcError::TIMED_OUT, message)).into_stored();
+        for stored in self.store.end_overdue(to_json(&status), outcome).await? {
+            self.ledger.note_finished(stored.into());
         }
         Ok(())
     }
 
     /// Reads the watched tasks that do not run here.
-    async fn follow_others(&self) -> Result<(), StoreError> {
-        let tasks = &self.runtime.tasks;
-        let mut watched = tasks.watchers.watched();
-        watched.retain(|task| !tasks.attempts.contains_key(&task.stored.id));
+    async fn follow_others(&self) -> StoreResult<()> {
+        let mut watched = self.ledger.watchers.watched();
+        watched.retain(|task| !self.ledger.attempts.contains_key(&task.stored.id));
         for batch in watched.chunks(BATCH) {
             let ids: Vec<_> = batch.iter().map(|task| task.stored.id.clone()).collect();
             let found = self.store.tasks(&ids).await?;
@@ -106,22 +112,22 @@ impl Scheduler<'_> {
                     version: u64::MAX,
                     ..expired.stored.clone()
                 };
-                tasks
+                self.ledger
                     .watchers
                     .publish(Task { stored, status: Status::saying(State::Failed, "Expired") });
             }
             for task in found {
-                self.runtime.note_asked_about(&task);
-                tasks.watchers.publish(task.into());
+                self.ledger.note_asked_about(&task);
+                self.ledger.watchers.publish(task.into());
             }
         }
         Ok(())
     }
 
-    async fn start_queued(&mut self) -> Result<(), StoreError> {
+    async fn start_queued(&mut self) -> StoreResult<()> {
         let tools = self.runtime.catalog.tools.listing();
         let mut waiting: Vec<_> = (tools.entries.iter())
-            .filter_map(|entry| Some((entry, entry.task()?)))
+            .filter_map(|entry| Some((entry, Policy::of(entry)?)))
             .filter(|(_, policy)| {
                 policy.has_backlog.load(SeqCst) || policy.has_suspects.load(SeqCst)
             })
@@ -131,9 +137,9 @@ impl Scheduler<'_> {
         waiting.rotate_left(first);
         for (entry, policy) in waiting {
             if policy.has_suspects.load(SeqCst)
-                && let Some(dock) = self.runtime.tasks.dock.try_take()
+                && let Some(trial_permit) = self.tasks.trials.try_take()
             {
-                self.claim(entry, policy, Some(dock)).await?;
+                self.claim(entry, policy, Some(trial_permit)).await?;
             }
             if policy.has_backlog.load(SeqCst) {
                 self.claim(entry, policy, None).await?;
@@ -142,60 +148,62 @@ impl Scheduler<'_> {
         Ok(())
     }
 
-    /// With the `dock`, it claims one suspect, and otherwise as many others as there is room for.
+    /// With the `trial_permit`, it claims one suspect, and otherwise as many others as there is room for.
     async fn claim(
         &self,
         entry: &Arc<Entry>,
         policy: &Policy,
-        mut dock: Option<OwnedSemaphorePermit>,
-    ) -> Result<(), StoreError> {
-        let (runtime, tasks) = (self.runtime, &self.runtime.tasks);
-        if !runtime.is_ready() || runtime.check_capacity().is_err() {
+        mut trial_permit: Option<Permit>,
+    ) -> StoreResult<()> {
+        let (runtime, tasks) = (self.runtime, self.tasks);
+        if !runtime.lifecycle.is_ready() || runtime.admission.check_capacity().is_err() {
             return Ok(());
         }
-        let (has_more, most) =
-            if dock.is_some() { (&policy.has_suspects, 1) } else { (&policy.has_backlog, BATCH) };
-        let seats: Vec<_> =
-            std::iter::from_fn(|| Seats::try_take(runtime, policy)).take(most).collect();
-        if seats.is_empty() {
+        let (has_more, most) = if trial_permit.is_some() {
+            (&policy.has_suspects, 1)
+        } else {
+            (&policy.has_backlog, BATCH)
+        };
+        let take = || Permits::try_take(&policy.running, &tasks.running);
+        let permits: Vec<_> = std::iter::from_fn(take).take(most).collect();
+        if permits.is_empty() {
             return Ok(());
         }
         // Cleared first, so that a task which is queued meanwhile sets it again. No new task can
         // overtake in between, unless there is room for more than a whole batch.
         has_more.store(false, SeqCst);
         let claimed = async {
-            let store = runtime.storage.leased().await?;
-            match dock {
-                Some(_) => store.claim_suspect(&entry.name).await,
-                None => store.claim(&entry.name, seats.len(), &Status::default().to_json()).await,
+            let store = self.ledger.storage.leased().await?;
+            match trial_permit {
+                Some(_) => store.claim_suspect(&entry.info.name).await,
+                None => {
+                    store.claim(&entry.info.name, permits.len(), &to_json(&Status::default())).await
+                }
             }
         };
         let claimed = claimed.await.inspect_err(|_| tasks.note_unsure())?;
-        if claimed.len() == seats.len() {
+        if claimed.len() == permits.len() {
             has_more.store(true, SeqCst);
             tasks.wake.notify_one();
         }
-        for (claimed, seats) in claimed.into_iter().zip(seats) {
+        for (claimed, permits) in claimed.into_iter().zip(permits) {
             let Claimed { task, is_retry, waited, input, checkpoint } = claimed;
             tasks.queue.note_claimed(&task);
-            if tasks.unwritten.has(&task.id) {
+            if self.ledger.unwritten.has(&task.id) {
                 continue;
             }
-            let Ok(brief) = serde_json::from_str(&input) else {
+            let Ok(invocation) = serde_json::from_str(&input) else {
                 let unreadable = RpcError::internal("The task's stored input cannot be read");
-                self.fail(&task, Outcome::Error(unreadable))
+                self.fail(&task, TaskResult::Error(unreadable))
                     .await
                     .inspect_err(|_| tasks.note_unsure())?;
                 continue;
             };
             policy.metrics.retries.increment(is_retry.into());
-            tasks.watchers.publish(task.clone().into());
-            attempt::start(
-                runtime,
-                entry,
-                seats,
-                Start { stored: task, brief, checkpoint, dock: dock.take(), waited },
-            );
+            self.ledger.watchers.publish(task.clone().into());
+            let (stored, trial_permit) = (task, trial_permit.take());
+            let start = Start { stored, invocation, checkpoint, permits, trial_permit, waited };
+            attempt::start(tasks, runtime, entry, start);
         }
         Ok(())
     }

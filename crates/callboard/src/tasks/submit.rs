@@ -5,23 +5,23 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use callboard_protocol::incoming::Request;
-use callboard_protocol::{Capability, ClientCapabilities, Raw, Revision, RpcError};
+use callboard_protocol::{Capability, Raw, Revision, RpcError};
 use callboard_store::NewTask;
-use tokio::sync::oneshot;
 
-use super::attempt::{self, Seats, Start};
+use super::attempt::{self, Start};
+use super::ledger::Ledger;
+use super::policy::Policy;
 use super::push::StatusPusher;
-use super::queue::Limits;
+use super::queue::Bounds;
 use super::task::{State, Status, Task};
 use super::wait::Waiter;
-use super::{Policy, handles};
-use crate::authoring::error::Failure;
-use crate::runtime::admission::Refusal;
-use crate::runtime::call::Call;
-use crate::runtime::ending::{Ending, Output};
-use crate::runtime::entry::Entry;
-use crate::runtime::{Phase, Runtime, random_id};
-use crate::{Context, HandlerError, Next};
+use super::{Tasks, are_declared, handles};
+use crate::admission::{Permits, Quota};
+use crate::outcome::{Failure, HandlerError, HandlerResult, Refusal, RpcResult};
+use crate::primitives::random_id;
+use crate::runtime::{Call, Context, Entry, Invocation, Next, Output};
+use crate::storage::{Storage, to_json};
+use crate::supervision::{Lifecycle, Phase};
 
 /// Enough to fetch a result in, however little a client asks for.
 const SHORTEST_TTL: Duration = Duration::from_secs(1);
@@ -39,35 +39,28 @@ pub(crate) enum Form {
 
 impl Form {
     /// `None` for an ordinary call.
-    pub(crate) fn of(
-        runtime: &Runtime,
+    pub(super) fn of(
         entry: &Entry,
         request: &Request<'_>,
         revision: Revision,
-    ) -> Result<Option<Self>, RpcError> {
+    ) -> RpcResult<Option<Self>> {
         let asked = request.params.task.filter(|_| revision.has_core_tasks());
         let wrong_way = |how: &str| {
-            RpcError::new(RpcError::METHOD_NOT_FOUND, format!("The tool {} {how}", entry.name))
+            RpcError::new(RpcError::METHOD_NOT_FOUND, format!("The tool {} {how}", entry.info.name))
         };
-        match (entry.task(), asked) {
-            (None, Some(_)) if runtime.tasks.are_offered() => Err(wrong_way("cannot be a task")),
+        match (entry.tool().map(|tool| &tool.options).filter(|it| it.is_task), asked) {
+            (None, Some(_)) => Err(wrong_way("cannot be a task")),
             (None, _) => Ok(None),
             (Some(_), Some(task)) => requested_ttl(task).map(Self::Core).map(Some),
             (Some(_), None) if are_declared(request, revision) => Ok(Some(Self::Extension)),
-            (Some(policy), None) if !policy.is_required => Ok(Some(Self::Handle)),
+            (Some(tool), None) if !tool.is_task_required => Ok(Some(Self::Handle)),
             _ if revision.is_modern() => Err(RpcError::missing_capabilities(&[Capability::Tasks])),
             _ => Err(wrong_way("must be called as a task, with `params.task` in 2025-11-25")),
         }
     }
 }
 
-/// Whether a request declares the tasks extension.
-pub(crate) fn are_declared(request: &Request<'_>, revision: Revision) -> bool {
-    (request.params.meta.client_capabilities)
-        .is_some_and(|json| ClientCapabilities::parse(json.get(), revision).has(Capability::Tasks))
-}
-
-fn requested_ttl(task: Raw<'_>) -> Result<Option<Duration>, RpcError> {
+fn requested_ttl(task: Raw<'_>) -> RpcResult<Option<Duration>> {
     let read =
         |ttl: Raw<'_>| Duration::try_from_secs_f64(ttl.get().parse::<f64>().ok()? / 1e3).ok();
     match task.member("ttl").map(read) {
@@ -79,20 +72,23 @@ fn requested_ttl(task: Raw<'_>) -> Result<Option<Duration>, RpcError> {
     }
 }
 
-pub(crate) async fn submit(call: &Arc<Call>, form: Form) -> Ending {
-    let revision = call.input.revision;
+pub(super) async fn submit(
+    tasks: Arc<Tasks>,
+    call: Arc<Call>,
+    form: Form,
+) -> HandlerResult<Output> {
+    let (revision, call) = (call.input.revision, &call);
     // The protocol wants these questions settled before there is a task.
-    if revision.is_modern() && call.entry.task().is_some_and(|policy| policy.resolves) {
-        match Next::start(Context::new(call.clone())).await.map_err(HandlerError::into_failure) {
+    if revision.is_modern() && call.entry.tool().is_some_and(|tool| tool.options.resolves) {
+        match Next::start(Context { call: call.clone() }).await.map_err(HandlerError::into_failure)
+        {
             Err(Failure::Rehearsed) => {}
             ended => return Ok(Output::Tool(ended?)),
         }
     }
     // On a task of its own, so that a commit that is under way is never left with no owner.
-    let (sender, submitted) = oneshot::channel();
-    let committing = call.clone();
-    tokio::spawn(async move { _ = sender.send(commit(&committing, form).await) });
-    let submitted = submitted.await?.map_err(HandlerError::protocol)?;
+    let submitted =
+        tokio::spawn(commit(tasks, call.clone(), form)).await?.map_err(HandlerError::protocol)?;
     let Submitted { task, waiter, mut unannounced } = submitted;
 
     let output = match (form, waiter) {
@@ -115,98 +111,101 @@ struct Submitted {
 }
 
 /// Cancels a task whose id never reached its client, since no one could ever read it.
-struct Unannounced(Option<(Arc<Runtime>, Arc<Task>)>);
+struct Unannounced(Option<(Arc<Ledger>, Arc<Task>)>);
 
 impl Drop for Unannounced {
     fn drop(&mut self) {
-        if let Some((runtime, task)) = self.0.take()
+        if let Some((ledger, task)) = self.0.take()
             && let Ok(event_loop) = tokio::runtime::Handle::try_current()
         {
-            event_loop.spawn(async move { runtime.cancel_task(&task.stored).await });
+            event_loop.spawn(async move { ledger.cancel_task(&task.stored).await });
         }
     }
 }
 
-async fn commit(call: &Arc<Call>, form: Form) -> Result<Submitted, RpcError> {
-    let (runtime, tasks) = (&call.runtime, &call.runtime.tasks);
-    let policy = call.entry.task().ok_or_else(|| RpcError::internal("This is not a task tool"))?;
+async fn commit(tasks: Arc<Tasks>, call: Arc<Call>, form: Form) -> RpcResult<Submitted> {
+    let (runtime, ledger, storage) = (&call.runtime, &tasks.ledger, &tasks.ledger.storage);
+    let policy =
+        Policy::of(&call.entry).ok_or_else(|| RpcError::internal("This is not a task tool"))?;
     // Held until the task counts as running or queued, so that a burst cannot slip past.
-    let share =
-        runtime.quota_of(call.caller(), |quota| (quota.running_tasks(), quota.tasks.clone()));
+    let share = |quota: &Quota| (quota.count_detached(), quota.detached.clone());
+    let share = runtime.admission.quotas.with(&call.input.caller, share);
     let is_full = |(running, _): &(usize, _)| {
-        running + tasks.queue.of_caller(call.caller().key()) >= runtime.settings.caller_concurrency
+        running + tasks.queue.of_caller(call.input.caller.key())
+            >= runtime.settings.caller_concurrency
     };
     if share.as_ref().is_some_and(is_full) {
-        return Err(runtime.refuse(Refusal::CallerFull));
+        return Err(runtime.admission.refuse(Refusal::CallerFull));
     }
-    let brief = call.brief(call.input.arguments());
-    let seats = Seats::try_take(runtime, policy).filter(|_| may_start_now(runtime, policy));
+    let invocation = Invocation::of(&call, call.input.arguments());
+    let permits = Permits::try_take(&policy.running, &tasks.running);
+    let permits = permits.filter(|_| may_start_now(&runtime.lifecycle, storage, policy));
     let ttl = runtime.settings.task_ttl;
-    let status = match seats {
+    let status = match permits {
         Some(_) => Status::default(),
         None => Status::saying(State::Working, "Queued"),
     };
     let new = NewTask {
         id: random_id(),
-        caller: call.caller().key().into(),
-        tool: call.entry.name.clone(),
-        input: (policy.is_resumable || seats.is_none()).then(|| brief.to_json()),
-        home: runtime.storage.home().map(Into::into),
-        status: status.to_json(),
+        caller: call.input.caller.key().into(),
+        tool: call.entry.info.name.clone(),
+        input: (policy.is_resumable || permits.is_none()).then(|| to_json(&invocation)),
+        home: storage.home().map(Into::into),
+        status: to_json(&status),
         max_attempts: policy.max_attempts.into(),
         keep: match form {
             Form::Core(Some(asked)) => asked.max(SHORTEST_TTL).min(ttl),
             _ => ttl,
         },
-        queue_for: seats.is_none().then_some(ttl),
+        queue_for: permits.is_none().then_some(ttl),
     };
     let id = new.id.clone();
     let created = async {
-        if seats.is_none() {
+        if permits.is_none() {
             let most =
-                Limits { all: runtime.settings.max_queued_tasks, for_tool: policy.max_queue };
-            return tasks.queue.add(runtime.storage.store()?, new, most).await;
+                Bounds { all: runtime.settings.max_queued_tasks, for_tool: policy.max_queue };
+            return tasks.queue.add(&storage.store, new, most).await;
         }
-        tasks.attempts.insert(id.clone(), None);
-        runtime.storage.leased().await?.create(new).await.map(Some)
+        ledger.attempts.insert(id.clone(), None);
+        storage.leased().await?.create(new).await.map(Some)
     };
     let created = created.await.map_err(|cause| {
         // Its client is told that nothing was run, so that must stay true.
-        if runtime.storage.is_shared() {
-            tasks.unwritten.add_doubtful(&id);
+        if storage.is_shared() {
+            ledger.unwritten.add_doubtful(&id);
         }
-        tasks.attempts.remove(&id);
+        ledger.attempts.remove(&id);
         tasks.note_unsure();
-        runtime.store_failed(&cause)
+        storage.refuse(cause)
     });
-    let stored = created?.ok_or_else(|| runtime.refuse(Refusal::TasksFull))?;
+    let stored = created?.ok_or_else(|| runtime.admission.refuse(Refusal::TasksFull))?;
     policy.metrics.created.increment(1);
-    call.state.lock().has_made_task = true;
+    call.conversation.lock().is_delegated = true;
 
     // Watchers come before the start, so that they miss nothing.
     let task = Arc::new(Task { stored: stored.clone(), status });
-    let waiter = matches!(form, Form::Handle).then(|| Waiter::new(call, &task));
-    if let (Form::Core(_), Some(pusher)) = (form, StatusPusher::to_client_of(call, &id)) {
-        tasks.watchers.add(&task, pusher);
+    let waiter = matches!(form, Form::Handle).then(|| Waiter::new(ledger, &call, &task));
+    if let (Form::Core(_), Some(pusher)) = (form, StatusPusher::to_client_of(&call, &id)) {
+        ledger.watchers.add(&task, pusher);
     }
-    match seats {
-        Some(seats) => {
-            let start =
-                Start { stored, brief, checkpoint: None, dock: None, waited: Duration::ZERO };
-            attempt::start(runtime, &call.entry, seats, start);
+    match permits {
+        Some(permits) => {
+            let (checkpoint, trial_permit, waited) = Default::default();
+            let start = Start { stored, invocation, checkpoint, permits, trial_permit, waited };
+            attempt::start(&tasks, runtime, &call.entry, start);
         }
         None => {
             policy.has_backlog.store(true, SeqCst);
             tasks.wake.notify_one();
         }
     }
-    Ok(Submitted { unannounced: Unannounced(Some((runtime.clone(), task.clone()))), task, waiter })
+    Ok(Submitted { unannounced: Unannounced(Some((ledger.clone(), task.clone()))), task, waiter })
 }
 
-fn may_start_now(runtime: &Runtime, policy: &Policy) -> bool {
-    let is_for_another = match runtime.storage.is_shared() {
-        true => runtime.has_reached(Phase::Leaving),
-        false => policy.is_resumable && runtime.has_reached(Phase::Draining),
+fn may_start_now(lifecycle: &Lifecycle, storage: &Storage, policy: &Policy) -> bool {
+    let is_for_another = match storage.is_shared() {
+        true => lifecycle.has_reached(Phase::Leaving),
+        false => policy.is_resumable && lifecycle.has_reached(Phase::Draining),
     };
     !policy.has_backlog.load(SeqCst) && !is_for_another
 }

@@ -11,7 +11,8 @@ use callboard_store::{Stage, StoredTask};
 use serde::{Deserialize, Serialize};
 
 use super::blame::Trial;
-use crate::{Progress, RawQuestion};
+use crate::runtime::{Progress, RawQuestion};
+use crate::storage::to_json;
 
 /// As often as a running task's status is saved.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -49,7 +50,7 @@ pub(super) enum State {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Outcome {
+pub(super) enum TaskResult {
     Result(ToolResult),
     Error(RpcError),
 }
@@ -58,13 +59,9 @@ impl Status {
     pub(super) fn saying(state: State, message: impl Into<String>) -> Self {
         Self { state, message: Some(message.into()), ..Self::default() }
     }
-
-    pub(super) fn to_json(&self) -> String {
-        serde_json::to_string(self).expect("a status is plain data")
-    }
 }
 
-impl Outcome {
+impl TaskResult {
     pub(super) fn interrupted() -> Self {
         let message = "The task was interrupted because its server stopped. It was not run again, \
                        and may have done part of its work.";
@@ -80,7 +77,7 @@ impl Outcome {
             Self::Result(_) => Status { state: State::Succeeded, ..Status::default() },
             Self::Error(error) => Status::saying(State::Failed, &error.message),
         };
-        (status, Some(serde_json::to_string(&self).expect("an outcome is plain data")))
+        (status, Some(to_json(&self)))
     }
 }
 
@@ -98,11 +95,11 @@ impl Task {
     }
 
     /// Of a task that is over.
-    pub(super) fn outcome(&self) -> Outcome {
+    pub(super) fn outcome(&self) -> TaskResult {
         let stored =
             self.stored.outcome.as_deref().and_then(|json| serde_json::from_str(json).ok());
         stored.unwrap_or_else(|| {
-            Outcome::Error(match self.status.state {
+            TaskResult::Error(match self.status.state {
                 State::Cancelled => RpcError::new(RpcError::INTERRUPTED, "The task was cancelled"),
                 _ => RpcError::internal("The task's outcome is no longer stored"),
             })
@@ -143,8 +140,8 @@ impl Task {
             _ if !revision.is_modern() => {}
             TaskStatus::InputRequired => members.value("inputRequests", &self.status.questions),
             TaskStatus::Completed | TaskStatus::Failed => match self.outcome() {
-                Outcome::Error(error) => members.value("error", &error),
-                Outcome::Result(mut result) => members.object("result", |members| {
+                TaskResult::Error(error) => members.value("error", &error),
+                TaskResult::Result(mut result) => members.object("result", |members| {
                     members.optional("_meta", result.meta.take().as_ref());
                     members.value("resultType", "complete");
                     result.write(revision, members);

@@ -12,18 +12,18 @@ use futures_util::stream::FuturesUnordered;
 use serde_json::json;
 use tokio::sync::watch;
 
+use super::answers::Answers;
+use super::ledger::Ledger;
 use super::task::Task;
 use super::watch::{Watch, Watcher};
-use crate::authoring::error::Failure;
-use crate::runtime::Phase;
-use crate::runtime::call::Call;
-use crate::runtime::relay::{Notice, Origin};
+use crate::outcome::{Failure, HandlerError, HandlerResult, RpcResult};
+use crate::runtime::{Body, Call, Notice, Origin, RawQuestion, ask_raw};
 use crate::storage::persistently;
-use crate::{HandlerError, RawQuestion};
+use crate::supervision::Phase;
 
 pub(super) struct Waiter {
     latest: watch::Receiver<Arc<Task>>,
-    watch: Watch,
+    pub(super) watch: Watch,
 }
 
 struct Forward {
@@ -45,19 +45,21 @@ impl Watcher for Forward {
 }
 
 impl Waiter {
-    pub(super) fn new(call: &Arc<Call>, task: &Arc<Task>) -> Self {
+    pub(super) fn new(ledger: &Arc<Ledger>, call: &Arc<Call>, task: &Arc<Task>) -> Self {
         let (sender, latest) = watch::channel(task.clone());
         let forward = Arc::new(Forward { call: Arc::downgrade(call), latest: sender });
-        Self { latest, watch: Watch::new(&call.runtime, task, forward) }
+        Self { latest, watch: Watch::new(ledger, task, forward) }
     }
 
     /// For a task of the call's own caller.
-    pub(super) async fn find(call: &Arc<Call>, id: &str) -> Result<Self, HandlerError> {
-        let task =
-            call.runtime.find_task(id, call.caller()).await.map_err(HandlerError::protocol)?;
-        let waiter = Self::new(call, &task);
+    pub(super) async fn find(ledger: &Arc<Ledger>, call: &Arc<Call>, id: &str) -> RpcResult<Self> {
+        let task = ledger.find_task(id, &call.input.caller).await?;
+        let waiter = Self::new(ledger, call, &task);
+        // It may have changed between that read and the start of the watch.
         if !task.is_over() {
-            waiter.watch.catch_up().await.map_err(HandlerError::protocol)?;
+            let again =
+                ledger.read(&task.stored.id).await.map_err(|it| ledger.storage.refuse(it))?;
+            again.map(|stored| ledger.watchers.publish(stored.into()));
         }
         Ok(waiter)
     }
@@ -69,13 +71,13 @@ impl Waiter {
         mut self,
         call: &Arc<Call>,
         patience: Duration,
-    ) -> Result<Arc<Task>, HandlerError> {
-        let runtime = &call.runtime;
+    ) -> HandlerResult<Arc<Task>> {
+        let (runtime, ledger) = (&call.runtime, &self.watch.ledger);
         let mut time_up = std::pin::pin!(tokio::time::sleep(patience));
         let mut leaving = std::pin::pin!(async {
-            runtime.reaches(Phase::Draining).await;
+            runtime.lifecycle.reaches(Phase::Draining).await;
             // Another replica may yet finish it while this one drains.
-            if runtime.storage.is_shared() {
+            if ledger.storage.is_shared() {
                 tokio::time::sleep(runtime.settings.drain_timeout.mul_f32(0.8)).await;
             }
         });
@@ -84,7 +86,7 @@ impl Waiter {
             (FuturesUnordered::new(), HashMap::<String, AbortHandle>::new());
         loop {
             // Looked at first, since a run says how it ended before it leaves.
-            let runs_here = runtime.tasks.attempts.contains_key(&self.latest.borrow().stored.id);
+            let runs_here = ledger.attempts.contains_key(&self.latest.borrow().stored.id);
             let task = self.latest.borrow_and_update().clone();
             let is_here = runs_here && task.stored.owner.is_some();
             if task.is_over() || must_leave && !is_here {
@@ -94,8 +96,13 @@ impl Waiter {
             asked.extract_if(|key, _| !questions.contains_key(key)).for_each(|(_, it)| it.abort());
             for (key, question) in questions {
                 asked.entry(key.clone()).or_insert_with(|| {
-                    let (relay, handle) =
-                        abortable(pass_on(call, task.clone(), key.clone(), question.clone()));
+                    let (relay, handle) = abortable(pass_on(
+                        ledger.clone(),
+                        call,
+                        task.clone(),
+                        key.clone(),
+                        question.clone(),
+                    ));
                     asking.push(relay);
                     handle
                 });
@@ -109,7 +116,7 @@ impl Waiter {
             tokio::select! {
                 biased;
                 stop = call.stopped() => return Err(stop.into()),
-                () = call.lapsed.reaches(1) => return Ok(task),
+                () = call.signals.lapsed.reaches(1) => return Ok(task),
                 () = changed => {}
                 Some(answered) = asking.next() => answered.unwrap_or(Ok(()))?,
                 () = &mut leaving, if !must_leave => must_leave = true,
@@ -120,26 +127,27 @@ impl Waiter {
 }
 
 async fn pass_on(
+    ledger: Arc<Ledger>,
     call: &Arc<Call>,
     task: Arc<Task>,
     key: String,
     mut question: RawQuestion,
-) -> Result<(), HandlerError> {
-    if call.is_about_tasks() {
+) -> HandlerResult<()> {
+    if matches!(call.entry.body, Body::Methods) {
         question.set_meta(RELATED_TASK, json!({ "taskId": task.stored.id }));
     }
-    call.check_capabilities(&[question.needs()?])?;
+    call.input.check_capabilities(&[question.needs()?])?;
     let answer =
-        match call.put_raw(question, Origin::Body).await.map_err(HandlerError::into_failure) {
+        match ask_raw(call, question, Origin::Body).await.map_err(HandlerError::into_failure) {
             Ok(answer) => Ok(answer),
             Err(Failure::Message(refusal)) => Err(refusal),
             // This call is over, but the question stands for the next one that waits.
             Err(other) => return Err(other.into()),
         };
     // The client will not send it again, so it outlasts this call and an outage.
-    let (runtime, answers) = (call.runtime.clone(), super::Answers::from([(key, answer)]));
+    let answers = Answers::from([(key, answer)]);
     let store = async move {
-        persistently("an answer", || runtime.answer_task(&task, answers.clone())).await
+        persistently("an answer", || ledger.answer_task(&task, answers.clone())).await
     };
     Ok(tokio::spawn(store).await?)
 }

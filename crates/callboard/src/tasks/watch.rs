@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use callboard_protocol::RpcError;
-
+use super::ledger::Ledger;
 use super::task::Task;
-use crate::runtime::relay::Notice;
-use crate::runtime::{Registry, Runtime, next_id};
+use crate::primitives::{Table, next_id};
+use crate::runtime::Notice;
 
 /// Its methods run under the registry's lock, so that it sees changes in order. They never wait.
 pub(super) trait Watcher: Send + Sync {
@@ -17,7 +16,7 @@ pub(super) trait Watcher: Send + Sync {
 }
 
 #[derive(Default)]
-pub(super) struct Watchers(Registry<String, Watched>);
+pub(super) struct Watchers(Table<String, Watched>);
 
 struct Watched {
     latest: Arc<Task>,
@@ -68,31 +67,21 @@ impl Watchers {
 
 /// Ends a watch when it is dropped.
 pub(super) struct Watch {
-    runtime: Arc<Runtime>,
+    pub(super) ledger: Arc<Ledger>,
     task: String,
     id: u64,
 }
 
 impl Watch {
-    pub(super) fn new(runtime: &Arc<Runtime>, task: &Arc<Task>, watcher: Arc<dyn Watcher>) -> Self {
-        let id = runtime.tasks.watchers.add(task, watcher);
-        Self { runtime: runtime.clone(), task: task.stored.id.clone(), id }
-    }
-
-    /// Looks for a change that came between the reading of the task and the start of the watch.
-    pub(super) async fn catch_up(&self) -> Result<(), RpcError> {
-        let runtime = &self.runtime;
-        let read = async { runtime.storage.store()?.tasks(std::slice::from_ref(&self.task)).await };
-        for stored in read.await.map_err(|cause| runtime.store_failed(&cause))? {
-            runtime.tasks.watchers.publish(stored.into());
-        }
-        Ok(())
+    pub(super) fn new(ledger: &Arc<Ledger>, task: &Arc<Task>, watcher: Arc<dyn Watcher>) -> Self {
+        let id = ledger.watchers.add(task, watcher);
+        Self { ledger: ledger.clone(), task: task.stored.id.clone(), id }
     }
 }
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        self.runtime.tasks.watchers.0.remove_if_mut(&self.task, |_, watched| {
+        self.ledger.watchers.0.remove_if_mut(&self.task, |_, watched| {
             watched.watchers.retain(|(id, _)| *id != self.id);
             watched.watchers.is_empty()
         });

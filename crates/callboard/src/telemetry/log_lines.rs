@@ -12,15 +12,15 @@ use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields, FormattedFields};
 use tracing_subscriber::registry::LookupSpan;
 
-use crate::LogFormat;
-use crate::runtime::call::Call;
+use crate::runtime::Call;
+use crate::settings::LogFormat;
 
-pub(super) struct Lines {
+pub(super) struct LineFormat {
     format: LogFormat,
     has_colour: bool,
 }
 
-impl Lines {
+impl LineFormat {
     pub(super) fn new(format: LogFormat) -> Self {
         let has_colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
         Self { format, has_colour }
@@ -65,7 +65,7 @@ impl Lines {
     }
 }
 
-impl<S, N> FormatEvent<S, N> for Lines
+impl<S, N> FormatEvent<S, N> for LineFormat
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
     N: for<'a> FormatFields<'a> + 'static,
@@ -80,10 +80,14 @@ where
         event.record(&mut fields);
         let Fields(mut fields) = fields;
         Call::with_current(|call| {
-            fields.entry(call.entry.kind()).or_insert_with(|| call.entry.name.clone().into());
+            fields
+                .entry(call.entry.info.kind)
+                .or_insert_with(|| call.entry.info.name.clone().into());
             fields.entry("call").or_insert(call.id.into());
-            call.attempt().map(|it| fields.entry("task").or_insert_with(|| it.task.clone().into()));
-            fields.extend(call.trace_id.map(|id| ("trace_id".into(), id.to_string().into())));
+            call.input
+                .task_run()
+                .map(|it| fields.entry("task").or_insert_with(|| it.task.clone().into()));
+            fields.extend(call.trace.id.map(|id| ("trace_id".into(), id.to_string().into())));
         });
         let mut spans = String::new();
         for span in context.event_scope().into_iter().flat_map(|scope| scope.from_root()) {

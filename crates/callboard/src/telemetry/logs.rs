@@ -10,14 +10,15 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
-use super::log_lines::Lines;
-use crate::Server;
+use super::log_lines::LineFormat;
+use crate::settings::Settings;
+use crate::trace::SPAN_TARGET;
 
 /// When no one reads standard error, lines past this many are dropped and the server goes on.
 const MOST_UNWRITTEN_LINES: usize = 4096;
 
 /// Sets up logging, unless the program has its own. Dropping the guard flushes spans and lines.
-pub(crate) fn install(server: &Server) -> Option<impl Sized + use<>> {
+pub(crate) fn install_log(server: &str, settings: &Settings) -> Option<impl Sized + use<>> {
     if tracing::dispatcher::has_been_set() {
         return None;
     }
@@ -26,18 +27,14 @@ pub(crate) fn install(server: &Server) -> Option<impl Sized + use<>> {
         .thread_name("callboard-log")
         .finish(std::io::stderr());
     // ractor opens two spans for each actor, which would cost more than the call.
-    let chosen = server
-        .settings
-        .log
-        .parse::<Targets>()
-        .unwrap_or_default()
-        .with_target("ractor", LevelFilter::OFF);
+    let chosen =
+        settings.log.parse::<Targets>().unwrap_or_default().with_target("ractor", LevelFilter::OFF);
     let lines = tracing_subscriber::fmt::layer()
-        .event_format(Lines::new(server.settings.log_format))
+        .event_format(LineFormat::new(settings.log_format))
         .with_writer(writer)
-        .with_filter(chosen.clone().with_target(super::traces::TARGET, LevelFilter::OFF));
+        .with_filter(chosen.clone().with_target(SPAN_TARGET, LevelFilter::OFF));
 
-    let export = wants_export().then(|| start_export(&server.identity.implementation.name));
+    let export = wants_export().then(|| start_export(server));
     let spans = export.as_ref().and_then(|export| export.as_ref().ok()).map(|(tracer, _)| {
         // A quiet log does not thin out the traces.
         let level = chosen.default_level().unwrap_or(LevelFilter::OFF).max(LevelFilter::INFO);
@@ -46,7 +43,7 @@ pub(crate) fn install(server: &Server) -> Option<impl Sized + use<>> {
         // Callboard's own lines stay in the log: the cause of a crash can quote an argument.
         let kept = (chosen.with_default(level))
             .with_target("callboard::", LevelFilter::OFF)
-            .with_target(super::traces::TARGET, LevelFilter::INFO);
+            .with_target(SPAN_TARGET, LevelFilter::INFO);
         layer.with_tracked_inactivity(false).with_filter(kept)
     });
     let registry = tracing_subscriber::registry().with(lines);

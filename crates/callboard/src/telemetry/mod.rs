@@ -1,15 +1,21 @@
-//! What an operator sees: metrics, traces, logs and the console.
+//! What an operator sees: metrics, traces, logs, and the latest failures. Each is an observer.
 
-pub(crate) mod admin;
-pub(crate) mod console;
+mod failures;
+mod gauges;
 mod log_lines;
-pub(crate) mod logs;
-pub(crate) mod metrics;
+mod logs;
+mod meters;
 #[cfg(feature = "otlp")]
 mod otlp;
-pub(crate) mod requests;
-mod scrape;
-mod series;
-mod tally;
-pub(crate) mod tokens;
-pub(crate) mod traces;
+mod requests;
+mod tokens;
+
+pub(crate) use failures::Failures;
+pub(crate) use gauges::Telemetry;
+pub(crate) use logs::install_log;
+pub(crate) use meters::Meters;
+pub(crate) use requests::Spans;
+pub use tokens::TokenCounter;
+
+#[cfg(feature = "exact-tokens")]
+pub use tokens::O200k;

@@ -1,17 +1,16 @@
 //! How much of a model's context some text takes.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 
-use callboard_protocol::{Content, ContentKind, ResourceBody, ToolResult};
-pub use callboard_tokens::estimate;
+use callboard_protocol::{ContentKind, ToolResult};
+use callboard_tokens::estimate;
 use metrics::{Counter, Gauge, Histogram};
 
-use super::metrics::{Metrics, ToolMetrics};
+use crate::recorder::Series;
 
-/// The least that a common host takes: Codex cuts a result here.
-const MOST_THAT_HOSTS_TAKE: usize = 10_000;
 /// A few seconds of work for an exact tokenizer. Past it, texts are estimated instead.
 const MOST_UNCOUNTED_BYTES: usize = 32 << 20;
 /// What a queued count takes besides its text.
@@ -62,10 +61,10 @@ struct Job {
 impl Tokens {
     pub(crate) fn new(
         counter: Option<Box<dyn TokenCounter>>,
-        metrics: &Metrics,
+        series: &Series,
     ) -> std::io::Result<Self> {
         let help = "Texts that were estimated because the token counter was behind or failed.";
-        let estimated = metrics.series.counter("callboard_token_counts_estimated_total", help, &[]);
+        let estimated = series.counter("callboard_token_counts_estimated_total", help, &[]);
         let Some(mut counter) = counter else { return Ok(Self(None)) };
         let (jobs, queue) = mpsc::channel::<Job>();
         let (name, uncounted) = (counter.name().to_owned(), Arc::<AtomicUsize>::default());
@@ -96,15 +95,13 @@ impl Tokens {
         }
     }
 
-    pub(crate) fn record_output(&self, tool: &str, result: &ToolResult, into: &ToolMetrics) {
-        let tokens = in_result(result);
-        if tokens > MOST_THAT_HOSTS_TAKE && !into.has_flooded.swap(true, Relaxed) {
-            let advice = "some hosts cut or refuse over 10,000 tokens: consider a token budget";
-            tracing::warn!(tool, tokens, "large result: {advice}");
+    /// Gives the estimate.
+    pub(crate) fn record_output(&self, result: &ToolResult, into: &Histogram) -> usize {
+        let tokens = texts_in(result).map(estimate).sum();
+        if !self.defer(texts_in(result), || recorder(into)) {
+            into.record(tokens as f64);
         }
-        if !self.defer(texts_in(result), || recorder(&into.output_tokens)) {
-            into.output_tokens.record(tokens as f64);
-        }
+        tokens
     }
 
     pub(crate) fn record_definition(&self, json: &str, into: &Gauge) {
@@ -137,28 +134,12 @@ fn recorder(histogram: &Histogram) -> Box<dyn FnOnce(f64) + Send> {
     Box::new(move |tokens| histogram.record(tokens))
 }
 
-/// The text of a block that the model reads as text.
-pub(crate) fn text_of(block: &Content) -> Option<&str> {
-    match &block.kind {
-        ContentKind::Text { text } => Some(text),
-        ContentKind::Resource { resource } => match &resource.body {
-            ResourceBody::Text(text) => Some(text),
-            ResourceBody::Blob(_) => None,
-        },
-        _ => None,
-    }
-}
-
 /// What the model reads, once: not the text's structured twin, and no base64.
 fn texts_in(result: &ToolResult) -> impl Iterator<Item = &str> + Clone {
     let in_blocks = result.content.iter().flat_map(|block| match &block.kind {
         ContentKind::ResourceLink(link) => [Some(&*link.uri), Some(&*link.name)],
-        _ => [text_of(block), None],
+        _ => [block.readable_text(), None],
     });
     let structured = result.structured_content.as_ref().filter(|_| result.content.is_empty());
     in_blocks.flatten().chain(structured.map(|json| json.get()))
-}
-
-pub(crate) fn in_result(result: &ToolResult) -> usize {
-    texts_in(result).map(estimate).sum()
 }

@@ -9,10 +9,11 @@ use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use crate::hosting::settings::Settings;
-use crate::isolation::Isolation;
-use crate::runtime::caller::Caller;
-use crate::{ServeError, Server, ServerHandle};
+use crate::caller::Caller;
+use crate::isolation::ProcessRole;
+use crate::runtime::ServerHandle;
+use crate::server::{ServeError, Server};
+use crate::settings::Settings;
 
 /// Turns a test that would hang into one that fails.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(120);
@@ -90,7 +91,7 @@ async fn serve(
     output: mpsc::Sender<String>,
     report: mpsc::Sender<Result<ServerHandle, ServeError>>,
 ) {
-    let mut running = match server.start_with(Isolation::InProcess).await {
+    let mut running = match server.start_as(ProcessRole::Test).await {
         Ok(running) => running,
         Err(error) => return drop(report.send(Err(error))),
     };

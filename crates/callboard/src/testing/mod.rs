@@ -24,8 +24,9 @@ use callboard_protocol::{
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::runtime::caller::Caller;
-use crate::{Claims, ServeError, Server, ServerHandle};
+use crate::caller::{Caller, Claims};
+use crate::runtime::ServerHandle;
+use crate::server::{ServeError, Server};
 use link::Link;
 
 type Answerer = Box<dyn FnMut(&Value) -> Value>;

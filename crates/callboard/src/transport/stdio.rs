@@ -4,23 +4,22 @@ use std::future::poll_fn;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use callboard_protocol::Frame;
 use callboard_protocol::incoming::{Incoming, Malformed, Message};
-use callboard_protocol::{Frame, LineFramer};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 
 use super::{LINGER, too_large};
+use crate::admission::Charge;
+use crate::caller::Caller;
 use crate::dispatch;
-use crate::runtime::admission::Refusal;
-use crate::runtime::budget::Charge;
-use crate::runtime::caller::Caller;
-use crate::runtime::ending::Stop;
-use crate::runtime::outbox::{Outbox, Span, Taken};
-use crate::runtime::reading::unhurried;
-use crate::runtime::reply::Exchange;
-use crate::runtime::session::Transport;
-use crate::runtime::{Phase, Runtime, let_others_run};
+use crate::observer::Transport;
+use crate::outcome::{Refusal, Stop};
+use crate::primitives::{Lines, let_others_run};
+use crate::runtime::Runtime;
+use crate::session::{Exchange, Outbox, OutboxKind, Taken};
+use crate::supervision::{Phase, offload};
 
 /// A peer that echoes our errors back, or pours in a log, gets this many in a row and no more.
 const MOST_JUNK_ANSWERED: usize = 10;
@@ -34,7 +33,6 @@ const WORTH_A_WRITE: usize = 16 << 10;
 
 /// A connection that is being served. When its input ends, the server shuts down.
 pub(crate) struct Connection {
-    runtime: Arc<Runtime>,
     exchange: Exchange,
     reader: JoinHandle<()>,
     writer: JoinHandle<()>,
@@ -47,8 +45,8 @@ impl Connection {
         output: impl AsyncWrite + Unpin + Send + 'static,
         caller: Caller,
     ) -> Self {
-        let session = runtime.open_session(Transport::Stdio, &caller).ok();
-        let exchange = Exchange::new(Outbox::new(Span::Connection), session, caller);
+        let session = runtime.sessions.open(Transport::Stdio, &caller).ok();
+        let exchange = Exchange::new(Outbox::new(OutboxKind::Connection), session, caller);
         let written = Arc::new(Notify::new());
         let reader = Reader {
             runtime: runtime.clone(),
@@ -59,7 +57,6 @@ impl Connection {
         Self {
             reader: tokio::spawn(reader.read(input, written.clone())),
             writer: tokio::spawn(write(runtime.clone(), exchange.clone(), output, written)),
-            runtime: runtime.clone(),
             exchange,
         }
     }
@@ -71,9 +68,7 @@ impl Connection {
     /// Writes what is left, for as long as `patience` lasts.
     pub(crate) async fn close(mut self, patience: Duration) {
         self.reader.abort();
-        self.exchange
-            .session
-            .inspect(|session| self.runtime.end_session(session, Stop::ShuttingDown));
+        self.exchange.session.inspect(|session| session.end(Stop::ShuttingDown));
         self.exchange.outbox.finish();
         let _ = tokio::time::timeout(patience, &mut self.writer).await;
         self.writer.abort();
@@ -88,28 +83,21 @@ struct Reader {
 }
 
 impl Reader {
-    async fn read(mut self, mut input: impl AsyncRead + Unpin, written: Arc<Notify>) {
-        let mut framer = LineFramer::new(self.runtime.settings.max_message);
-        let mut is_open = true;
-        while is_open {
-            is_open = matches!(input.read_buf(framer.buffer()).await, Ok(1..));
-            if !is_open {
-                framer.finish();
+    async fn read(mut self, input: impl AsyncRead + Unpin, written: Arc<Notify>) {
+        let (mut lines, mut in_a_row) = (Lines::new(input, self.runtime.settings.max_message), 0);
+        while let Some(frame) = lines.next().await {
+            let size = if let Frame::Line(line) = frame { line.len() } else { 0 };
+            offload(size, || self.take(frame));
+            in_a_row = if lines.has_line() { in_a_row + 1 } else { 0 };
+            if in_a_row == YIELD_EVERY {
+                in_a_row = 0;
+                tokio::task::yield_now().await;
             }
-            let mut taken = 0;
-            while let Some(frame) = framer.next_frame() {
-                let size = if let Frame::Line(line) = frame { line.len() } else { 0 };
-                unhurried(size, || self.take(frame));
-                taken += 1;
-                if taken % YIELD_EVERY == 0 {
-                    tokio::task::yield_now().await;
-                }
-                while self.exchange.outbox.backlog() > MOST_UNREAD {
-                    written.notified().await;
-                }
+            while self.exchange.outbox.backlog() > MOST_UNREAD {
+                written.notified().await;
             }
         }
-        self.runtime.enter(Phase::Leaving);
+        self.runtime.lifecycle.enter(Phase::Leaving);
     }
 
     fn take(&mut self, frame: Frame<'_>) {
@@ -119,12 +107,12 @@ impl Reader {
         };
         self.junk =
             if matches!(parsed, Err(Malformed { id: None, .. })) { self.junk + 1 } else { 0 };
-        let is_late = self.runtime.has_reached(Phase::Draining)
+        let is_late = self.runtime.lifecycle.has_reached(Phase::Draining)
             && self.draining_since.get_or_insert_with(Instant::now).elapsed() > LINGER;
         let (runtime, exchange) = (&self.runtime, self.exchange.clone());
         match parsed {
             Ok(Incoming::Single(Message::Request(id, _))) if is_late => {
-                exchange.respond_error(Some(&id), &runtime.refuse(Refusal::ShuttingDown));
+                exchange.respond_error(Some(&id), &runtime.admission.refuse(Refusal::ShuttingDown));
             }
             Ok(Incoming::Single(message)) => dispatch::message(runtime, exchange, message),
             Ok(Incoming::Batch(members)) => dispatch::batch(runtime, exchange, &members),
@@ -150,11 +138,8 @@ async fn write(
         if output.write_all(&lines).await.is_err() || output.flush().await.is_err() {
             // No one is left to answer.
             exchange.outbox.abandon();
-            exchange
-                .session
-                .as_ref()
-                .inspect(|session| runtime.end_session(session, Stop::Cancelled));
-            runtime.enter(Phase::Leaving);
+            exchange.session.as_ref().inspect(|session| session.end(Stop::Cancelled));
+            runtime.lifecycle.enter(Phase::Leaving);
         }
         written.notify_one();
     }

@@ -10,17 +10,26 @@ use tokio::sync::watch;
 use tokio::task::AbortHandle;
 use tokio::time::timeout;
 
-use super::{CHECK_EVERY, Errand, Passage, WINDOW};
+use super::{CHECK_EVERY, Letter, Packet, TunnelRequest, WINDOW};
+use crate::caller::Caller;
 use crate::dispatch;
-use crate::replicas::Letter;
+use crate::replicas::Replicas;
 use crate::runtime::Runtime;
-use crate::runtime::caller::Caller;
-use crate::runtime::outbox::{Outbox, Span, Taken};
-use crate::runtime::reply::Exchange;
+use crate::session::{Exchange, Outbox, OutboxKind, Session, Taken};
 use crate::storage::persistently;
 
+type Bytes = BoxStream<'static, Vec<u8>>;
+/// Gives a session's events after the one with this id, if they are kept.
+pub(crate) type Resume = Box<dyn Fn(&Arc<Session>, &str) -> Option<Bytes> + Send + Sync>;
+
+pub(crate) struct Holder {
+    pub(crate) replicas: Arc<Replicas>,
+    pub(crate) runtime: Arc<Runtime>,
+    pub(crate) resume: Resume,
+}
+
 pub(super) struct Serving {
-    task: AbortHandle,
+    pub(super) task: AbortHandle,
     read: watch::Sender<u64>,
 }
 
@@ -28,76 +37,71 @@ impl Serving {
     pub(super) fn note_read(&self, total: u64) {
         self.read.send_modify(|known| *known = total.max(*known));
     }
+}
 
-    pub(super) fn abort(&self) {
-        self.task.abort();
+impl Holder {
+    pub(super) fn start(self: &Arc<Self>, id: String, opener: String, request: TunnelRequest) {
+        let (read, has_read) = watch::channel(0);
+        // Held over the spawn, so that the task cannot leave the registry before it is in it.
+        let slot = self.replicas.tunnels.served.entry(id.clone());
+        let task = tokio::spawn(self.clone().serve(id, opener, request, has_read)).abort_handle();
+        slot.insert(Serving { task, read });
     }
-}
 
-pub(super) fn start(runtime: &Arc<Runtime>, id: String, opener: String, errand: Errand) {
-    let (read, has_read) = watch::channel(0);
-    // Held over the spawn, so that the task cannot leave the registry before it is in it.
-    let slot = runtime.replicas.tunnels.served.entry(id.clone());
-    let task = tokio::spawn(serve(runtime.clone(), id, opener, errand, has_read)).abort_handle();
-    slot.insert(Serving { task, read });
-}
-
-async fn serve(
-    runtime: Arc<Runtime>,
-    id: String,
-    opener: String,
-    errand: Errand,
-    mut read: watch::Receiver<u64>,
-) {
-    // So that a drain waits for the last of it to be sent.
-    let _place = runtime.gate.running.try_take();
-    let mut output = match errand {
-        Errand::Answer { message, caller } => answer(&runtime, &message, caller),
-        Errand::Resume { session, last_event_id } => resume(&runtime, session, &last_event_id),
-    };
-    let mut sent = 0;
-    loop {
-        let room = read.wait_for(|read| sent < read + WINDOW);
-        let has_room = timeout(CHECK_EVERY, room).await.is_ok();
-        let passage = match has_room {
-            true => output.next().await.map_or(Passage::End, |bytes| {
-                let lines = String::from_utf8_lossy(&bytes).into_owned();
-                sent += lines.len() as u64;
-                Passage::Lines(lines)
-            }),
-            false => Passage::Lines(String::new()),
+    async fn serve(
+        self: Arc<Self>,
+        id: String,
+        opener: String,
+        request: TunnelRequest,
+        mut read: watch::Receiver<u64>,
+    ) {
+        let Self { replicas, runtime, resume } = &*self;
+        // So that a drain waits for the last of it to be sent.
+        let _permit = runtime.admission.gate.running.try_take();
+        let mut output = match request {
+            TunnelRequest::Answer { message, caller } => answer(runtime, &message, caller),
+            TunnelRequest::Resume { session, last_event_id } => {
+                let events =
+                    runtime.sessions.get(session).and_then(|it| resume(&it, &last_event_id));
+                stream::iter(events).flatten().boxed()
+            }
         };
-        let is_last = matches!(passage, Passage::End);
-        let letter = Letter::Tunnel(id.clone(), passage);
-        let mail = || runtime.mail_patiently(&opener, &letter);
-        if !persistently("a reply for another replica", mail).await {
-            // If the opener has only stalled, this reaches it, and its client stops waiting.
-            runtime.announce(|| Letter::Tunnel(id.clone(), Passage::End));
-            break;
+        let mut sent = 0;
+        loop {
+            let room = read.wait_for(|read| sent < read + WINDOW);
+            let has_room = timeout(CHECK_EVERY, room).await.is_ok();
+            let packet = match has_room {
+                true => output.next().await.map_or(Packet::End, |bytes| {
+                    let lines = String::from_utf8_lossy(&bytes).into_owned();
+                    sent += lines.len() as u64;
+                    Packet::Lines(lines)
+                }),
+                false => Packet::Lines(String::new()),
+            };
+            let is_last = matches!(packet, Packet::End);
+            let letter = Letter::Tunnel(id.clone(), packet);
+            let mail = || replicas.mail.insist(&opener, &letter);
+            if !persistently("a reply for another replica", mail).await {
+                // If the opener has only stalled, this reaches it, and its client stops waiting.
+                replicas.broadcast(&Letter::Tunnel(id.clone(), Packet::End), false);
+                break;
+            }
+            if is_last {
+                break;
+            }
         }
-        if is_last {
-            break;
-        }
+        replicas.tunnels.served.remove(&id);
     }
-    runtime.replicas.tunnels.served.remove(&id);
 }
 
-fn resume(runtime: &Arc<Runtime>, session: u128, last_seen: &str) -> BoxStream<'static, Vec<u8>> {
-    let events = |session| runtime.replays.resume(runtime, &session, last_seen).ok()?;
-    stream::iter(runtime.sessions.get(session).and_then(events))
-        .flat_map(|mut events| stream::poll_fn(move |cx| events.poll_next(cx)))
-        .map(Vec::from)
-        .boxed()
-}
-
-fn answer(runtime: &Arc<Runtime>, message: &str, caller: Caller) -> BoxStream<'static, Vec<u8>> {
+fn answer(runtime: &Arc<Runtime>, message: &str, caller: Caller) -> Bytes {
     struct Reading(Arc<Outbox>);
     impl Drop for Reading {
         fn drop(&mut self) {
             self.0.abandon();
         }
     }
-    let reading = Reading(Outbox::new(Span::Stream));
+    let reading = Reading(Outbox::new(OutboxKind::Stream));
     match Message::parse(message) {
         Ok(message) => {
             dispatch::message(runtime, Exchange::new(reading.0.clone(), None, caller), message)

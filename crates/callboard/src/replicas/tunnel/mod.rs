@@ -12,10 +12,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Letter;
-use crate::runtime::caller::Caller;
-use crate::runtime::outbox::Outbox;
-use crate::runtime::{Registry, Runtime};
+use crate::caller::Caller;
+use crate::primitives::Table;
+use crate::session::Outbox;
+use holder::Serving;
+pub(crate) use holder::{Holder, Resume};
 pub(crate) use opener::{Tunnel, forward};
 
 /// How often a silent replica is checked on, which is also when a slow reply becomes a stream.
@@ -23,8 +24,14 @@ const CHECK_EVERY: Duration = Duration::from_secs(1);
 /// The holder waits once this many bytes are unread. It is well within what is kept for resuming.
 const WINDOW: u64 = 64 << 10;
 
+/// With the tunnel's id. Its JSON passes between the releases of a rolling upgrade.
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Errand {
+pub(super) enum Letter {
+    Tunnel(String, Packet),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum TunnelRequest {
     /// A request with the answers that a parked call waits for.
     Answer {
         message: String,
@@ -37,9 +44,13 @@ pub(crate) enum Errand {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Passage {
+pub(crate) enum Packet {
     /// To the holder.
-    Open { from: String, errand: Errand },
+    Open {
+        from: String,
+        #[serde(rename = "errand")]
+        request: TunnelRequest,
+    },
     /// To the holder: how many bytes have been read in all. A later one makes up for a lost one.
     Read(u64),
     /// To the holder: the client has gone.
@@ -52,22 +63,22 @@ pub(crate) enum Passage {
 
 #[derive(Default)]
 pub(super) struct Tunnels {
-    opened: Registry<String, Arc<Outbox>>,
-    served: Registry<String, holder::Serving>,
+    opened: Table<String, Arc<Outbox>>,
+    served: Table<String, Serving>,
 }
 
-pub(super) fn receive(runtime: &Arc<Runtime>, id: String, passage: Passage) {
-    let Tunnels { opened, served } = &runtime.replicas.tunnels;
-    match passage {
-        Passage::Open { from, errand } => holder::start(runtime, id, from, errand),
-        Passage::Read(total) => _ = served.get(&id).inspect(|serving| serving.note_read(total)),
-        Passage::HangUp => _ = served.remove(&id).inspect(|(_, serving)| serving.abort()),
-        Passage::Lines(mut lines) => match opened.get(&id) {
+pub(super) fn receive(holder: &Arc<Holder>, Letter::Tunnel(id, packet): Letter) {
+    let Tunnels { opened, served } = &holder.replicas.tunnels;
+    match packet {
+        Packet::Open { from, request } => holder.start(id, from, request),
+        Packet::Read(total) => _ = served.get(&id).inspect(|serving| serving.note_read(total)),
+        Packet::HangUp => _ = served.remove(&id).inspect(|(_, serving)| serving.task.abort()),
+        Packet::Lines(mut lines) => match opened.get(&id) {
             // The outbox puts the last line's end back.
             Some(unread) => _ = lines.pop().map(|_| unread.send(lines.into())),
             // The first one was lost.
-            None => runtime.announce(|| Letter::Tunnel(id.clone(), Passage::HangUp)),
+            None => holder.replicas.broadcast(&Letter::Tunnel(id.clone(), Packet::HangUp), false),
         },
-        Passage::End => _ = opened.remove(&id).inspect(|(_, unread)| unread.finish()),
+        Packet::End => _ = opened.remove(&id).inspect(|(_, unread)| unread.finish()),
     }
 }

@@ -3,23 +3,21 @@
 use std::future::poll_fn;
 use std::sync::Arc;
 
-use callboard_protocol::RpcError;
 use callboard_protocol::incoming::Message;
-use callboard_store::StoreError;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use super::{CHECK_EVERY, Errand, Passage, WINDOW};
-use crate::questions::rounds::parked_call_is_gone;
-use crate::replicas::Letter;
-use crate::runtime::ending::Stop;
-use crate::runtime::outbox::{Outbox, Span, Stoppable, Taken};
-use crate::runtime::reply::Reply;
-use crate::runtime::{Runtime, random_id};
+use super::{CHECK_EVERY, Letter, Packet, TunnelRequest, WINDOW};
+use crate::outcome::{RpcResult, Stop, Stoppable};
+use crate::primitives::random_id;
+use crate::replicas::Replicas;
+use crate::runtime::parked_call_is_gone;
+use crate::session::{Outbox, OutboxKind, Reply, Taken};
+use crate::storage::StoreResult;
 
 /// Dropping it tells the holder that the client has gone.
 pub(crate) struct Tunnel {
-    runtime: Arc<Runtime>,
+    replicas: Arc<Replicas>,
     id: String,
     holder: String,
     unread: Arc<Outbox>,
@@ -31,26 +29,26 @@ pub(crate) struct Tunnel {
 impl Tunnel {
     /// Gives `None` if the holder is gone.
     pub(crate) async fn open(
-        runtime: &Arc<Runtime>,
+        replicas: &Arc<Replicas>,
         holder: String,
-        errand: Errand,
-    ) -> Result<Option<Self>, RpcError> {
-        let (id, unread) = (random_id(), Outbox::new(Span::Stream));
-        runtime.replicas.tunnels.opened.insert(id.clone(), unread.clone());
-        let tunnel = Self { runtime: runtime.clone(), id, holder, unread, read: 0, reported: 0 };
-        let opened =
-            tunnel.send(Passage::Open { from: runtime.storage.member().into(), errand }).await;
-        Ok(opened.map_err(|cause| runtime.store_failed(&cause))?.then_some(tunnel))
+        request: TunnelRequest,
+    ) -> RpcResult<Option<Self>> {
+        let storage = &replicas.mail.storage;
+        let (id, unread) = (random_id(), Outbox::new(OutboxKind::Stream));
+        replicas.tunnels.opened.insert(id.clone(), unread.clone());
+        let tunnel = Self { replicas: replicas.clone(), id, holder, unread, read: 0, reported: 0 };
+        let opened = tunnel.send(Packet::Open { from: storage.member().into(), request }).await;
+        Ok(opened.map_err(|cause| storage.refuse(cause))?.then_some(tunnel))
     }
 
-    async fn send(&self, passage: Passage) -> Result<bool, StoreError> {
-        self.runtime.mail(&self.holder, &Letter::Tunnel(self.id.clone(), passage)).await
+    async fn send(&self, packet: Packet) -> StoreResult<bool> {
+        self.replicas.mail.send(&self.holder, &Letter::Tunnel(self.id.clone(), packet)).await
     }
 
     /// Tells the holder how much has been read. Gives false if its lease has run out.
     async fn report(&mut self) -> bool {
         self.reported = self.read;
-        self.send(Passage::Read(self.read)).await.unwrap_or(true)
+        self.send(Packet::Read(self.read)).await.unwrap_or(true)
     }
 
     /// Gives `None` at the end, or once the holder has died. `on_silence` runs each second.
@@ -75,29 +73,29 @@ impl Tunnel {
 
 impl Drop for Tunnel {
     fn drop(&mut self) {
-        if self.runtime.replicas.tunnels.opened.remove(&self.id).is_some() {
-            self.runtime.announce(|| Letter::Tunnel(self.id.clone(), Passage::HangUp));
+        if self.replicas.tunnels.opened.remove(&self.id).is_some() {
+            self.replicas.broadcast(&Letter::Tunnel(self.id.clone(), Packet::HangUp), false);
         }
     }
 }
 
 /// Has the replica on which a call is parked take its answers.
-pub(crate) fn forward(runtime: &Arc<Runtime>, holder: String, message: String, mut reply: Reply) {
+pub(crate) fn forward(replicas: Arc<Replicas>, holder: String, message: String, mut reply: Reply) {
     struct Left(Notify);
     impl Stoppable for Left {
         fn stop(&self, _: Stop) {
             self.0.notify_one();
         }
     }
-    let (runtime, left) = (runtime.clone(), Arc::new(Left(Notify::new())));
+    let left = Arc::new(Left(Notify::new()));
     reply.allow_cancel(Arc::downgrade(&left) as _);
-    let errand = Errand::Answer { message, caller: reply.exchange.caller.clone() };
+    let request = TunnelRequest::Answer { message, caller: reply.exchange.caller.clone() };
     tokio::spawn(async move {
         let outbox = reply.exchange.outbox.clone();
         tokio::select! {
             () = left.0.notified() => reply.withhold(),
-            response = pass_on(&runtime, holder, errand, &outbox) => match response {
-                Ok((response, error)) => reply.pass_on(response, error),
+            response = pass_on(&replicas, holder, request, &outbox) => match response {
+                Ok((response, error)) => reply.send(response, error),
                 Err(error) => reply.error(&error),
             },
         }
@@ -106,20 +104,20 @@ pub(crate) fn forward(runtime: &Arc<Runtime>, holder: String, message: String, m
 
 /// Gives the response, with its code if it is an error, after passing on what comes before it.
 async fn pass_on(
-    runtime: &Arc<Runtime>,
+    replicas: &Arc<Replicas>,
     holder: String,
-    errand: Errand,
+    request: TunnelRequest,
     outbox: &Outbox,
-) -> Result<(Vec<u8>, Option<i32>), RpcError> {
+) -> RpcResult<(Vec<u8>, Option<i32>)> {
     let mut tunnel =
-        Tunnel::open(runtime, holder, errand).await?.ok_or_else(parked_call_is_gone)?;
+        Tunnel::open(replicas, holder, request).await?.ok_or_else(parked_call_is_gone)?;
     while let Some(lines) = tunnel.next(|| outbox.begin_stream()).await {
         for line in lines.lines() {
             let Ok(Message::Response(_, response)) = Message::parse(line) else {
                 outbox.send_lossy(line.into());
                 continue;
             };
-            runtime.replicas.tunnels.opened.remove(&tunnel.id);
+            replicas.tunnels.opened.remove(&tunnel.id);
             let code = response.err().and_then(|error| error.member("code")?.get().parse().ok());
             return Ok((line.into(), code));
         }

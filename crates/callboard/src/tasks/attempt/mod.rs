@@ -1,8 +1,7 @@
-//! One run of a task in this process: its Execution, and the saving of its status.
+//! One run of a task in this process, and the saving of its status.
 
 mod questions;
 mod relay;
-mod settle;
 
 use std::collections::{HashMap, HashSet};
 use std::future::pending;
@@ -13,52 +12,39 @@ use callboard_protocol::JsonObject;
 use callboard_store::{Lease, Stage, StoredTask};
 use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::sync::{Notify, OwnedSemaphorePermit, oneshot};
+use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, sleep_until};
 
+use super::Tasks;
 use super::blame::Trial;
+use super::ledger::Ledger;
+use super::policy::Policy;
 use super::task::{Status, Task};
-use super::{AttemptBrief, Policy};
-use crate::runtime::admission::{Admission, Permits};
-use crate::runtime::call::{Call, Purpose};
-use crate::runtime::ending::Stop;
-use crate::runtime::entry::Entry;
-use crate::runtime::outbox::Stoppable;
-use crate::runtime::relay::Brief;
-use crate::runtime::{Phase, Runtime, execution};
-use settle::Verdict;
+use crate::admission::{Permit, Permits};
+use crate::outcome::{Stop, Stoppable};
+use crate::runtime::{Call, Entry, Invocation, Purpose, Runtime, TaskRun, execute};
+use crate::storage::to_json;
+use crate::supervision::Phase;
+use crate::trace::SPAN_TARGET;
 
 /// Progress costs a write to the store no more often than this.
 const SAVE_EVERY: Duration = Duration::from_secs(1);
 
-/// The right to run one task.
-pub(super) struct Seats {
-    of_tool: OwnedSemaphorePermit,
-    of_server: OwnedSemaphorePermit,
-}
-
-impl Seats {
-    pub(super) fn try_take(runtime: &Runtime, policy: &Policy) -> Option<Self> {
-        Some(Self {
-            of_tool: policy.running.try_take()?,
-            of_server: runtime.tasks.running.try_take()?,
-        })
-    }
-}
-
 /// A task that this process has just come to own.
 pub(super) struct Start {
     pub(super) stored: StoredTask,
-    pub(super) brief: Brief,
+    pub(super) invocation: Invocation,
     pub(super) checkpoint: Option<String>,
-    /// The place of a task that is on trial.
-    pub(super) dock: Option<OwnedSemaphorePermit>,
+    pub(super) permits: Permits,
+    /// For a task that is on trial.
+    pub(super) trial_permit: Option<Permit>,
     pub(super) waited: Duration,
 }
 
 pub(crate) struct Attempt {
-    runtime: Arc<Runtime>,
-    entry: Arc<Entry>,
+    tasks: Arc<Tasks>,
+    ledger: Arc<Ledger>,
+    policy: Arc<Policy>,
     pub(super) lease: Lease,
     /// The task as it was when this run began.
     pub(crate) stored: StoredTask,
@@ -71,11 +57,13 @@ pub(crate) struct Attempt {
     saving: tokio::sync::Mutex<()>,
 }
 
+#[derive(Default)]
 struct Live {
     status: Status,
     /// When the status is next to be written, if it has changed.
     save_at: Option<Instant>,
-    last_heard: Instant,
+    /// When the handler last said anything, if it has.
+    last_heard: Option<Instant>,
     /// Counts questions, so that no key is used twice.
     asked: u64,
     awaited: HashMap<String, oneshot::Sender<Result<Value, String>>>,
@@ -86,67 +74,56 @@ struct Live {
     /// The task's version when the store was last searched for answers.
     looked_at: u64,
     /// Held until the store says that the trial is passed.
-    dock: Option<OwnedSemaphorePermit>,
-    verdict: Option<Verdict>,
-    /// The server's place is held until the outcome is stored, which bounds those that wait to be.
-    seat: Option<OwnedSemaphorePermit>,
+    trial_permit: Option<Permit>,
+    /// Its span and its share of its caller's quota, which last until its outcome is stored.
+    held: Option<(tracing::Span, Option<Arc<()>>)>,
 }
 
-pub(super) fn start(runtime: &Arc<Runtime>, entry: &Arc<Entry>, seats: Seats, start: Start) {
-    let Start { stored, mut brief, checkpoint, dock, waited } = start;
-    let trial = dock.as_ref().map(|_| Task::from(stored.clone()).status.trial.unwrap_or_default());
+pub(super) fn start(tasks: &Arc<Tasks>, runtime: &Arc<Runtime>, entry: &Arc<Entry>, start: Start) {
+    let Start { stored, mut invocation, checkpoint, permits, trial_permit, waited } = start;
+    let Some(policy) = Policy::of(entry).cloned() else { return };
+    let (task, number, is_resumable) = (stored.id.clone(), stored.attempts, policy.is_resumable);
+    invocation.attempt = Some(TaskRun { task: task.clone(), number, checkpoint, is_resumable });
+    let age = Duration::from_millis(stored.updated.saturating_sub(stored.created));
+    let trial =
+        trial_permit.as_ref().map(|_| Task::from(stored.clone()).status.trial.unwrap_or_default());
+    // A suspect still has the status that it was queued with.
+    let (status, save_at) = (Status { trial, ..Status::default() }, trial.map(|_| Instant::now()));
     let attempt = Arc::new(Attempt {
-        runtime: runtime.clone(),
-        entry: entry.clone(),
+        tasks: tasks.clone(),
+        ledger: tasks.ledger.clone(),
+        policy,
         lease: stored.lease(),
-        stored: stored.clone(),
-        resolved: std::mem::take(&mut brief.resolved),
+        stored,
+        resolved: std::mem::take(&mut invocation.resolved),
         call: OnceLock::new(),
-        live: Mutex::new(Live {
-            status: Status { trial, ..Status::default() },
-            // A suspect still has the status that it was queued with.
-            save_at: trial.map(|_| Instant::now()),
-            last_heard: Instant::now(),
-            asked: 0,
-            awaited: HashMap::new(),
-            inherited: HashSet::new(),
-            spent: Vec::new(),
-            looked_at: 0,
-            dock,
-            verdict: None,
-            seat: None,
-        }),
+        live: Mutex::new(Live { status, save_at, trial_permit, ..Live::default() }),
         changed: Notify::new(),
         saving: Default::default(),
     });
-    let age = Duration::from_millis(stored.updated.saturating_sub(stored.created));
-    let (task, is_resumable) = (stored.id.clone(), attempt.policy().is_resumable);
-    brief.attempt = Some(AttemptBrief { task, number: stored.attempts, checkpoint, is_resumable });
-    let input = brief.into_input(Purpose::Invoke, attempt.clone());
-    let call = Call::new(runtime.clone(), entry.clone(), None, input, None);
-    let call = Arc::new(call.with_time_left(entry.timeout.saturating_sub(age)));
+    let input = invocation.into_input(Purpose::Invoke, attempt.clone());
+    let call = Call::new(runtime.clone(), entry.clone(), input, None);
+    let call = Arc::new(Call { timeout: entry.timeout.saturating_sub(age), ..call });
     let _ = attempt.call.set(Arc::downgrade(&call));
     if call.time_left().is_zero() {
         call.stop(Stop::TimedOut);
     }
     // An earlier run may still be here, if the task was taken from this process and came back.
-    let earlier = runtime.tasks.attempts.insert(stored.id, Some(attempt.clone()));
+    let earlier = tasks.ledger.attempts.insert(task, Some(attempt.clone()));
     earlier.flatten().inspect(|earlier| earlier.stop(Stop::ShuttingDown));
 
-    let share = runtime.quota_of(call.caller(), |quota| quota.tasks.clone());
-    let span = call.trace.span_of_task(&entry.name, stored.attempts);
-    let permits = Permits { handler: seats.of_tool, server: seats.of_server, waited };
-    execution::start(call, Admission::Running(permits));
-    tokio::spawn(async move {
-        attempt.settle(attempt.attend().await).await;
-        let tasks = &attempt.runtime.tasks;
-        let is_this =
-            |_: &_, known: &Option<_>| known.as_ref().is_some_and(|it| Arc::ptr_eq(it, &attempt));
-        tasks.attempts.remove_if(&attempt.lease.task, is_this);
-        let mut live = attempt.live.lock();
-        drop((live.seat.take(), live.dock.take(), span, share));
-        tasks.wake.notify_one();
-    });
+    let share = runtime.admission.quotas.with(&call.input.caller, |quota| quota.detached.clone());
+    let span = tracing::info_span!(
+        target: SPAN_TARGET,
+        parent: None,
+        "task",
+        otel.name = format!("task {}", entry.info.name),
+        gen_ai.tool.name = entry.info.name,
+        callboard.task.attempt = number as i64,
+    );
+    call.trace.adopt(&span);
+    attempt.live.lock().held = Some((span, share));
+    execute(call, permits, waited);
 }
 
 async fn at(time: Option<Instant>) {
@@ -157,29 +134,19 @@ async fn at(time: Option<Instant>) {
 }
 
 impl Attempt {
-    fn policy(&self) -> &Policy {
-        self.entry.task().expect("only a task tool has attempts")
-    }
-
-    fn stop(&self, reason: Stop) {
+    pub(super) fn stop(&self, reason: Stop) {
         self.call.get().and_then(Weak::upgrade).inspect(|call| call.stop(reason));
-    }
-
-    pub(super) fn cancel(&self) {
-        self.stop(Stop::Cancelled);
     }
 
     /// Stops a run whose lease is void: its task has either ended, or goes on elsewhere.
     pub(super) async fn let_go(&self) -> Stop {
         let call = self.call.get().and_then(Weak::upgrade);
-        let is_running = call.is_some_and(|call| !call.state.lock().is_concluded);
-        let read = async {
-            self.runtime.storage.store()?.tasks(std::slice::from_ref(&self.lease.task)).await
-        };
+        let is_running = call.is_some_and(|call| !call.conversation.lock().is_concluded);
+        let read = self.ledger.read(&self.lease.task);
         // In doubt, the handler had better keep its work.
         let is_open =
-            |found: Vec<StoredTask>| found.iter().any(|task| task.stage != Stage::Finished);
-        let goes_on = is_running && self.policy().is_resumable && read.await.map_or(true, is_open);
+            |found: Option<StoredTask>| found.is_some_and(|it| it.stage != Stage::Finished);
+        let goes_on = is_running && self.policy.is_resumable && read.await.map_or(true, is_open);
         let reason = if goes_on { Stop::ShuttingDown } else { Stop::Cancelled };
         self.stop(reason);
         reason
@@ -202,37 +169,25 @@ impl Attempt {
         }
     }
 
-    /// Saves the status as it changes, and watches for a stall or a shutdown, until the run ends.
-    async fn attend(&self) -> Verdict {
-        let (policy, mut is_stopped) = (self.policy(), false);
+    /// Saves the status as it changes, and watches for a stall or a shutdown, until it stops the call.
+    async fn watch(&self, call: &Call) {
         let trial = self.live.lock().status.trial;
         let mut trial_ends = trial.and_then(|trial| Instant::now().checked_add(trial.length()));
-        loop {
+        let stop = loop {
+            // Waiting for its turn after an answer is no stall.
+            let queued = call.holdings.lock().last_queued().unwrap_or(call.started).into();
             let (save_at, stall_at, is_asking) = {
-                let mut live = self.live.lock();
-                if let Some(verdict) = live.verdict.take() {
-                    return verdict;
-                }
-                let is_asking = !live.awaited.is_empty();
-                let patience = policy.stall_timeout.filter(|_| !is_asking && !is_stopped);
-                (live.save_at, patience.and_then(|it| live.last_heard.checked_add(it)), is_asking)
+                let live = self.live.lock();
+                let (is_asking, heard) =
+                    (!live.awaited.is_empty(), live.last_heard.max(Some(queued)));
+                let patience = self.policy.stall_timeout.filter(|_| !is_asking);
+                (live.save_at, patience.and_then(|it| heard?.checked_add(it)), is_asking)
             };
             if stall_at.is_some_and(|time| time <= Instant::now()) {
-                // Waiting for its turn after an answer is no stall.
-                let queued =
-                    self.call.get().and_then(Weak::upgrade).and_then(|call| call.last_queued());
-                let mut live = self.live.lock();
-                if let Some(queued) = queued.filter(|&at| at > live.last_heard) {
-                    live.last_heard = queued;
-                    continue;
-                }
-                is_stopped = true;
-                self.stop(Stop::Stalled);
-                continue;
+                break Stop::Stalled;
             }
             // Once the listener has closed, only a replica can pass on an answer.
-            let is_stranded = is_asking && !self.runtime.storage.is_shared();
-            let yields = !is_stopped && (policy.is_resumable || is_stranded);
+            let yields = self.policy.is_resumable || is_asking && !self.ledger.storage.is_shared();
             tokio::select! {
                 () = self.changed.notified() => {}
                 () = at(stall_at) => {}
@@ -241,12 +196,10 @@ impl Attempt {
                     self.pass_trial(&mut self.live.lock(), false);
                 }
                 () = at(save_at) => self.save().await,
-                () = self.runtime.reaches(Phase::Draining), if yields => {
-                    is_stopped = true;
-                    self.stop(Stop::ShuttingDown);
-                }
+                () = call.runtime.lifecycle.reaches(Phase::Draining), if yields => break Stop::ShuttingDown,
             }
-        }
+        };
+        call.stop(stop);
     }
 
     async fn save(&self) {
@@ -254,13 +207,13 @@ impl Attempt {
         let (status, has_passed) = {
             let mut live = self.live.lock();
             live.save_at = None;
-            (live.status.to_json(), live.status.trial.is_some_and(|trial| trial.is_passed))
+            (to_json(&live.status), live.status.trial.is_some_and(|trial| trial.is_passed))
         };
-        match async { self.runtime.storage.store()?.set_status(&self.lease, status).await }.await {
+        match self.ledger.storage.store.set_status(&self.lease, status).await {
             Ok(Some(stored)) => {
-                self.runtime.tasks.watchers.publish(stored.into());
-                if self.live.lock().dock.take_if(|_| has_passed).is_some() {
-                    self.runtime.tasks.note_room();
+                self.ledger.watchers.publish(stored.into());
+                if self.live.lock().trial_permit.take_if(|_| has_passed).is_some() {
+                    self.tasks.wake.notify_one();
                 }
             }
             Ok(None) => _ = self.let_go().await,

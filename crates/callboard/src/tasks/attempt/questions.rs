@@ -1,20 +1,19 @@
 //! An attempt's questions. A resumable task's are stored, so that a later run gets their answers.
 
-use callboard_store::StoreError;
 use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::Attempt;
-use crate::runtime::ending::Stop;
-use crate::runtime::reading::unhurried;
-use crate::tasks::Answers;
-use crate::tasks::answers::StoredQuestion;
-use crate::{HandlerError, RawQuestion};
+use crate::outcome::{HandlerError, HandlerResult, Stop};
+use crate::runtime::RawQuestion;
+use crate::storage::{StoreResult, to_json};
+use crate::supervision::offload;
+use crate::tasks::answers::{Answers, StoredQuestion};
 
 fn answer_in(question: &StoredQuestion) -> Option<Value> {
     let json = question.answer.as_ref()?.get();
-    unhurried(json.len(), || serde_json::from_str(json)).ok()
+    offload(json.len(), || serde_json::from_str(json)).ok()
 }
 
 impl Attempt {
@@ -31,7 +30,8 @@ impl Attempt {
                 live.status.questions.remove(&key);
                 awaited.extend(live.awaited.remove(&key).map(|waiting| (waiting, answer)));
             }
-            live.last_heard = if awaited.is_empty() { live.last_heard } else { Instant::now() };
+            live.last_heard =
+                if awaited.is_empty() { live.last_heard } else { Some(Instant::now()) };
         }
         if !awaited.is_empty() {
             awaited.into_iter().for_each(|(waiting, answer)| _ = waiting.send(answer));
@@ -41,9 +41,9 @@ impl Attempt {
 
     /// Looks for answers that another process has stored, if the task has been written to since
     /// the last look.
-    pub(in crate::tasks) async fn catch_up(&self, version: u64) -> Result<(), StoreError> {
-        if self.policy().is_resumable && self.is_asking() && self.live.lock().looked_at != version {
-            let stored = self.runtime.questions_of(&self.lease.task).await?;
+    pub(in crate::tasks) async fn catch_up(&self, version: u64) -> StoreResult<()> {
+        if self.policy.is_resumable && self.is_asking() && self.live.lock().looked_at != version {
+            let stored = self.ledger.questions_of(&self.lease.task).await?;
             let answers =
                 stored.into_iter().filter_map(|(key, it)| Some((key, Ok(answer_in(&it)?))));
             self.answer(answers.collect()).await;
@@ -57,7 +57,7 @@ impl Attempt {
         &self,
         question: RawQuestion,
         is_prologue: bool,
-    ) -> Result<Value, HandlerError> {
+    ) -> HandlerResult<Value> {
         let (key, answer) = self.enter_question(&question).await?;
         let _open = OpenQuestion { attempt: self, key: &key, is_prologue };
         if let Some(answer) = answer {
@@ -85,13 +85,13 @@ impl Attempt {
             (self.lease.fence, live.asked)
         };
         let key = format!("question_{}_{}", order.0, order.1);
-        if !self.policy().is_resumable {
+        if !self.policy.is_resumable {
             return Ok((key, None));
         }
 
         let asked = question.digest();
         let stored =
-            self.patiently("a question", || self.runtime.questions_of(&self.lease.task)).await;
+            self.patiently("a question", || self.ledger.questions_of(&self.lease.task)).await;
         let earlier = {
             let taken = &mut self.live.lock().inherited;
             let is_it = |(key, it): &(String, StoredQuestion)| {
@@ -104,10 +104,9 @@ impl Attempt {
             return Ok((key, answer_in(&earlier)));
         }
 
-        let body = StoredQuestion { asked, order, answer: None }.to_json();
-        let add = async || {
-            self.runtime.storage.store()?.add_question(&self.lease, &key, body.clone()).await
-        };
+        let body = to_json(&StoredQuestion { asked, order, answer: None });
+        let add =
+            async || self.ledger.storage.store.add_question(&self.lease, &key, body.clone()).await;
         match self.patiently("a question", add).await {
             true => Ok((key, None)),
             false => Err(self.let_go().await),
@@ -127,8 +126,8 @@ impl Drop for OpenQuestion<'_> {
         let Self { attempt, key, is_prologue } = *self;
         let mut live = attempt.live.lock();
         live.awaited.remove(key);
-        live.last_heard = Instant::now();
-        live.spent.extend((attempt.policy().is_resumable && !is_prologue).then(|| key.into()));
+        live.last_heard = Some(Instant::now());
+        live.spent.extend((attempt.policy.is_resumable && !is_prologue).then(|| key.into()));
         if live.status.questions.remove(key).is_some() {
             attempt.save_by(&mut live, Instant::now());
         }

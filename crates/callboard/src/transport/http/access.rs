@@ -1,30 +1,33 @@
 //! Who may come in: bearer tokens, and the CORS headers that let a browser's page try.
 
+use std::sync::Arc;
+
 use callboard_protocol::RpcError;
 use http::header::{self, AUTHORIZATION, WWW_AUTHENTICATE};
 use http::request::Parts;
 use http::{HeaderValue, Response, StatusCode};
 use serde_json::Value;
 
-use super::request::bearer_token;
-use super::response::{self, HttpBody, Rejection};
-use crate::auth::lapse::Grant;
-use crate::auth::{Auth, AuthError};
+use super::challenge::{challenge, resource_metadata, scopes_to_ask_for};
+use super::response::{self, Rejection};
+use super::{HttpBody, bearer_token};
+use crate::auth::{Auth, AuthError, Grant};
+use crate::observer::Event;
+use crate::outcome::Refusal;
 use crate::runtime::Runtime;
-use crate::runtime::admission::Refusal;
 
 pub(super) async fn authenticate(
     runtime: &Runtime,
-    auth: &Auth,
+    auth: &Arc<Auth>,
     head: &Parts,
 ) -> Result<Grant, Rejection> {
     let refuse = |status, code: Option<&str>, why: &str, scopes: &[String]| {
-        runtime.metrics.count_unauthorized(code.unwrap_or("no_token"));
-        let challenge = runtime.challenge(code.map(|code| (code, why)), scopes);
-        Rejection::of(status, RpcError::new(RpcError::FORBIDDEN, why)).with_challenge(challenge)
+        runtime.observers.emit(Event::Unauthorized(code.unwrap_or("no_token")));
+        let header = challenge(&runtime.settings, code.map(|code| (code, why)), scopes);
+        Rejection::of(status, RpcError::new(RpcError::FORBIDDEN, why)).with_challenge(header)
     };
     let unauthorized =
-        |code, why: &str| refuse(StatusCode::UNAUTHORIZED, code, why, &runtime.scopes_to_ask_for());
+        |code, why: &str| refuse(StatusCode::UNAUTHORIZED, code, why, &scopes_to_ask_for(runtime));
 
     let mut values = head.headers.get_all(AUTHORIZATION).iter();
     let first = values.next();
@@ -46,7 +49,7 @@ pub(super) async fn authenticate(
             AuthError::Invalid(why) => unauthorized(Some("invalid_token"), &why),
             AuthError::Unavailable(cause) => {
                 tracing::debug!(cause, "cannot check a token");
-                Rejection::unavailable(runtime.refuse(Refusal::AuthUnavailable))
+                Rejection::unavailable(runtime.admission.refuse(Refusal::AuthUnavailable))
             }
         })?,
     };
@@ -55,12 +58,12 @@ pub(super) async fn authenticate(
         let why = format!("This server needs the scope {}", needed.join(" and "));
         return Err(refuse(StatusCode::FORBIDDEN, Some("insufficient_scope"), &why, needed));
     }
-    Ok(Grant { token: token.into(), claims })
+    Ok(Grant { auth: auth.clone(), token: token.into(), claims })
 }
 
 /// The response for a handler that needs a scope. It names all that the client should ask for.
 pub(super) fn forbid(runtime: &Runtime, message: Vec<u8>) -> Response<HttpBody> {
-    runtime.metrics.count_unauthorized("insufficient_scope");
+    runtime.observers.emit(Event::Unauthorized("insufficient_scope"));
     let error = serde_json::from_slice::<Value>(&message).unwrap_or_default()["error"].take();
     let mut scopes = runtime.settings.auth_scope.clone();
     let more =
@@ -71,14 +74,15 @@ pub(super) fn forbid(runtime: &Runtime, message: Vec<u8>) -> Response<HttpBody> 
     );
     let why = error["message"].as_str().unwrap_or_default();
     let mut response = response::json(StatusCode::FORBIDDEN, message);
-    response
-        .headers_mut()
-        .insert(WWW_AUTHENTICATE, runtime.challenge(Some(("insufficient_scope", why)), &scopes));
+    response.headers_mut().insert(
+        WWW_AUTHENTICATE,
+        challenge(&runtime.settings, Some(("insufficient_scope", why)), &scopes),
+    );
     response
 }
 
 pub(super) fn metadata(runtime: &Runtime) -> Response<HttpBody> {
-    match runtime.resource_metadata() {
+    match resource_metadata(runtime) {
         Some(metadata) => response::json(StatusCode::OK, metadata.to_string().into()),
         None => response::text(StatusCode::NOT_FOUND, "This server has no OAuth issuer.\n"),
     }

@@ -20,9 +20,10 @@ use tokio::sync::oneshot;
 use tokio::task::coop::unconstrained;
 use tokio::time::Instant;
 
-use super::response::HttpBody;
+use super::HttpBody;
 use super::stalls::{Patience, Stage, Staged, Watch, Watched};
-use crate::runtime::{Phase, Runtime};
+use crate::observer::Event;
+use crate::supervision::{Phase, Supervisor};
 use crate::transport::LINGER;
 
 pub(crate) type RequestBody = Staged<Incoming>;
@@ -33,7 +34,7 @@ const LARGEST_HEAD: usize = 64 << 10;
 const DISCARD_FOR: Duration = Duration::from_secs(2);
 
 pub(super) async fn serve<F, Serving>(
-    runtime: &Runtime,
+    (supervisor, client_timeout): (&Supervisor, Duration),
     mut stream: TcpStream,
     mut drain: oneshot::Receiver<()>,
     serve: F,
@@ -46,7 +47,7 @@ pub(super) async fn serve<F, Serving>(
     let service = hyper::service::service_fn(|request: Request<Incoming>| {
         watch.enter(Stage::Receiving);
         serve(request.map(|body| Staged::new(body, &watch, Stage::Serving))).map(|mut response| {
-            if runtime.has_reached(Phase::Leaving) {
+            if supervisor.lifecycle.has_reached(Phase::Leaving) {
                 response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             }
             Ok::<_, Infallible>(response.map(|body| Staged::new(body, &watch, Stage::Idle)))
@@ -56,7 +57,7 @@ pub(super) async fn serve<F, Serving>(
         let io = TokioIo::new(Watched { stream: &mut stream, watch: &watch });
         let mut http = http1::Builder::new();
         let mut connection = pin!(http.max_header_size(LARGEST_HEAD).serve_connection(io, service));
-        let mut patience = Patience::new(runtime.settings.client_timeout);
+        let mut patience = Patience::new(client_timeout);
         let mut check = pin!(tokio::time::sleep(patience.interval));
         let mut is_draining = false;
         loop {
@@ -64,25 +65,25 @@ pub(super) async fn serve<F, Serving>(
             let mut is_watching = false;
             let next = poll_fn(|cx| {
                 if connection.as_mut().poll(cx).is_ready() {
-                    return Poll::Ready(Event::Closed);
+                    return Poll::Ready(Wake::Closed);
                 }
                 if std::mem::replace(&mut is_watching, true)
                     && !check.is_elapsed()
-                    && !runtime.has_reached(Phase::Draining)
+                    && !supervisor.lifecycle.has_reached(Phase::Draining)
                 {
                     return Poll::Pending;
                 }
                 if !is_draining && unconstrained(&mut drain).poll_unpin(cx).is_ready() {
-                    return Poll::Ready(Event::Drain);
+                    return Poll::Ready(Wake::Drain);
                 }
-                unconstrained(check.as_mut()).poll_unpin(cx).map(|()| Event::Check)
+                unconstrained(check.as_mut()).poll_unpin(cx).map(|()| Wake::Check)
             });
             match next.await {
-                Event::Closed => break,
-                Event::Drain => (is_draining, patience.interval) = (true, LINGER),
-                Event::Check => {
+                Wake::Closed => break,
+                Wake::Drain => (is_draining, patience.interval) = (true, LINGER),
+                Wake::Check => {
                     if patience.has_run_out(&watch) {
-                        return runtime.metrics.stalled_clients.increment(1);
+                        return supervisor.observers.emit(Event::ClientStalled);
                     }
                     match watch.stage() {
                         Stage::New if is_draining => return,
@@ -105,7 +106,7 @@ pub(super) async fn serve<F, Serving>(
     }
 }
 
-enum Event {
+enum Wake {
     Closed,
     Drain,
     Check,

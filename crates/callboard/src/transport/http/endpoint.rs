@@ -12,22 +12,20 @@ use http::request::Parts;
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use http_body::Body;
 
+use super::challenge::METADATA_PATH;
 use super::events::EventStream;
-use super::request::{Accepted, Headers, normal_path, read_body};
-use super::response::{self, HttpBody, Rejection};
+use super::request::{Accepted, Headers, read_body};
+use super::response::{self, Rejection};
 use super::sessions::Named;
-use super::{Endpoint, access};
-use crate::auth::challenge::METADATA_PATH;
-use crate::auth::lapse::Grant;
+use super::{Endpoint, HttpBody, access, normal_path};
+use crate::admission::Charge;
+use crate::auth::Grant;
+use crate::caller::Caller;
 use crate::dispatch;
-use crate::runtime::Phase;
-use crate::runtime::admission::Refusal;
-use crate::runtime::budget::Charge;
-use crate::runtime::caller::Caller;
-use crate::runtime::outbox::{Opening, Outbox, Span};
-use crate::runtime::reading::LARGE;
-use crate::runtime::reply::Exchange;
-use crate::runtime::session::{Session, Transport};
+use crate::observer::Transport;
+use crate::outcome::Refusal;
+use crate::session::{Exchange, Opening, Outbox, OutboxKind, Session};
+use crate::supervision::{LARGE, Phase};
 
 enum Taken {
     Posted(Posted),
@@ -70,7 +68,7 @@ impl Endpoint {
             Err(rejection) => rejection.into_response(),
         };
         if let Some((grant, stream)) = grant.zip(response.body_mut().stream()) {
-            stream.end_at(grant.lapse(self.runtime.clone()));
+            stream.end_at(grant.lapse());
         }
         if let Some(origin) = origin {
             access::let_origin_read(&mut response, origin);
@@ -97,14 +95,14 @@ impl Endpoint {
         if head.method != Method::POST && normal_path(&head.uri).starts_with(METADATA_PATH) {
             return Ok(Taken::Answered(access::metadata(runtime).into()));
         }
-        let caller = match &runtime.auth {
+        let caller = match &self.parts.auth {
             Some(auth) => Caller::Known(
                 grant.insert(access::authenticate(runtime, auth, &head).await?).claims.clone(),
             ),
             None => Caller::Anonymous,
         };
-        if !runtime.has_reached(Phase::Ready) {
-            Box::pin(runtime.reaches(Phase::Ready)).await;
+        if !runtime.lifecycle.has_reached(Phase::Ready) {
+            Box::pin(runtime.lifecycle.reaches(Phase::Ready)).await;
         }
         self.screen(&head, &headers)?;
         if head.method != Method::POST {
@@ -116,7 +114,7 @@ impl Endpoint {
         if body.0.len() < LARGE {
             return self.post(&headers, body, caller, session).map(Taken::Posted);
         }
-        // Not `unhurried`: this may run in a task of the program's own, which cannot change threads.
+        // Not `offload`: this may run in a task of the program's own, which cannot change threads.
         let endpoint = self.clone();
         let post = move || endpoint.post(&Headers::of(&head), body, caller, session);
         let posted = tokio::task::spawn_blocking(post).await;
@@ -124,7 +122,7 @@ impl Endpoint {
     }
 
     fn screen(&self, head: &Parts, headers: &Headers<'_>) -> Result<(), Rejection> {
-        if self.runtime.has_reached(Phase::Closed) {
+        if self.runtime.lifecycle.has_reached(Phase::Closed) {
             return Err(self.unavailable(Refusal::ShuttingDown));
         }
         if head.method == Method::POST {
@@ -147,7 +145,11 @@ impl Endpoint {
         session: Named,
     ) -> Result<Posted, Rejection> {
         let (runtime, accepted, headers) = (&self.runtime, headers.accepted, &headers.mcp);
-        let outbox = Outbox::new(if accepted.events { Span::Stream } else { Span::ResponseOnly });
+        let outbox = Outbox::new(if accepted.events {
+            OutboxKind::Stream
+        } else {
+            OutboxKind::ResponseOnly
+        });
         let mut posted = Posted {
             outbox: Some(outbox.clone()),
             session: None,
@@ -176,7 +178,7 @@ impl Endpoint {
                 if !is_modern && era_in_header()? == Era::Legacy {
                     let text = String::from_utf8_lossy(&body);
                     let text = text.trim_start_matches('\u{feff}');
-                    dispatch::one_way_anywhere(runtime, &*session.required()?, &message, text);
+                    session.required()?.hear_anywhere(&message, text);
                 }
                 outbox.finish();
             }
@@ -207,8 +209,8 @@ impl Endpoint {
         match era {
             Era::Modern(revision) => posted.revision = revision,
             Era::Legacy if method == "initialize" => {
-                let session = self.runtime.open_session(Transport::Http, caller);
-                posted.session = Some(session.map_err(|refusal| self.unavailable(refusal))?);
+                let session = self.runtime.sessions.open(Transport::Http, caller);
+                posted.session = Some(session.map_err(Rejection::unavailable)?);
                 posted.kind = PostKind::Initialize;
             }
             Era::Legacy => posted.session = Some(session.required()?),
@@ -219,7 +221,7 @@ impl Endpoint {
     async fn answer(&self, mut posted: Posted, grant: &mut Option<Grant>) -> Response<HttpBody> {
         let Some(outbox) = &posted.outbox else { return response::empty(StatusCode::ACCEPTED) };
         // Any other reply that takes long becomes a stream, which then watches the token.
-        let watch = |grant: Grant| grant.lapse(self.runtime.clone()).boxed();
+        let watch = |grant: Grant| grant.lapse().boxed();
         let mut lapse = grant.take_if(|_| !posted.accepted.events).map(watch);
         let opening = poll_fn(|cx| {
             if lapse.take_if(|lapse| lapse.poll_unpin(cx).is_ready()).is_some() {
@@ -234,9 +236,7 @@ impl Endpoint {
         };
 
         let response = match opening {
-            Opening::Response(message, Some(RpcError::FORBIDDEN))
-                if self.runtime.auth.is_some() =>
-            {
+            Opening::Response(message, Some(RpcError::FORBIDDEN)) if self.parts.auth.is_some() => {
                 access::forbid(&self.runtime, message)
             }
             Opening::Response(message, error) => {
@@ -254,7 +254,7 @@ impl Endpoint {
             // A request that was cancelled gets a stream with nothing in it.
             Opening::Nothing => response::events(EventStream::plain(outbox)),
             Opening::Stream => response::events(match &posted.session {
-                Some(session) => self.runtime.replays.open(&self.runtime, session, outbox, false),
+                Some(session) => self.parts.replays.open(session, outbox, false),
                 None => EventStream::plain(outbox),
             }),
         };
@@ -265,6 +265,6 @@ impl Endpoint {
     }
 
     pub(super) fn unavailable(&self, refusal: Refusal) -> Rejection {
-        Rejection::unavailable(self.runtime.refuse(refusal))
+        Rejection::unavailable(self.runtime.admission.refuse(refusal))
     }
 }

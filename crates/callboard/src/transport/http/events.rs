@@ -13,9 +13,9 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, Sleep};
 
 use super::replay::Reader;
-use crate::replicas::tunnel::Tunnel;
-use crate::runtime::budget;
-use crate::runtime::outbox::{Outbox, Taken, messages};
+use crate::admission::budget;
+use crate::replicas::Tunnel;
+use crate::session::{Outbox, Taken, messages};
 
 /// Half of the shortest idle limit that common proxies have.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);

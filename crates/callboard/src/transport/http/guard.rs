@@ -6,7 +6,7 @@ use callboard_protocol::excerpt;
 use http::header::{HOST, ORIGIN};
 use http::request::Parts;
 
-use crate::hosting::settings::Settings;
+use crate::settings::Settings;
 
 pub(crate) struct Guard {
     bound_to: IpAddr,

@@ -7,15 +7,15 @@ use std::time::Duration;
 
 use http::{Request, Response};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::sync::{OwnedSemaphorePermit, oneshot};
+use tokio::sync::oneshot;
 use tokio::task::AbortHandle;
 use tokio::task::coop::unconstrained;
 
+use super::HttpBody;
 use super::connection::{self, RequestBody};
-use super::response::HttpBody;
-use crate::runtime::Registry;
-use crate::runtime::admission::Places;
-use crate::runtime::{Phase, Runtime, next_id};
+use crate::admission::{Permit, PermitPool};
+use crate::primitives::{Table, next_id};
+use crate::supervision::{Phase, Supervisor};
 
 /// The system lowers this to its own limit. The usual 128 drops a burst of connections.
 const BACKLOG: u32 = 8192;
@@ -33,42 +33,45 @@ pub(crate) async fn resolve(address: &str) -> io::Result<SocketAddr> {
     found.ok_or_else(|| io::Error::other("the name has no address"))
 }
 
-pub(crate) fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+/// Gives the address too, with the real port if that was 0.
+pub(crate) fn bind(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     // On Windows this option would let another program take the port.
     socket.set_reuseaddr(cfg!(unix))?;
     socket.bind(address)?;
-    socket.listen(BACKLOG)
+    let bound = socket.local_addr()?;
+    Ok((socket.listen(BACKLOG)?, bound))
 }
 
 /// A socket that is being served. Dropping it drops its connections.
-pub(crate) struct Listener {
+pub(crate) struct HttpListener {
     shared: Arc<Shared>,
     accepting: AbortHandle,
 }
 
 struct Shared {
-    runtime: Arc<Runtime>,
-    places: Places,
+    supervisor: Arc<Supervisor>,
+    client_timeout: Duration,
+    permits: PermitPool,
     /// For each connection: what tells it to drain, by being dropped, and what ends it.
-    open: Registry<u64, (Option<oneshot::Sender<()>>, AbortHandle)>,
+    open: Table<u64, (Option<oneshot::Sender<()>>, AbortHandle)>,
 }
 
-impl Listener {
-    /// Serves until the runtime reaches `drains_at`.
+impl HttpListener {
+    /// Serves until the server reaches `drains_at`.
     pub(crate) fn serve<F, Serving>(
-        runtime: &Arc<Runtime>,
+        supervisor: &Arc<Supervisor>,
         socket: TcpListener,
-        (max_connections, drains_at): (usize, Phase),
+        (max_connections, drains_at, client_timeout): (usize, Phase, Duration),
         serve: F,
     ) -> Self
     where
         F: Fn(Request<RequestBody>) -> Serving + Clone + Send + Sync + 'static,
         Serving: Future<Output = Response<HttpBody>> + Send + 'static,
     {
-        let places = Places::new(max_connections);
+        let (supervisor, permits) = (supervisor.clone(), PermitPool::new(max_connections));
         let shared =
-            Arc::new(Shared { runtime: runtime.clone(), places, open: Registry::default() });
+            Arc::new(Shared { supervisor, client_timeout, permits, open: Table::default() });
         let accepting =
             tokio::spawn(shared.clone().accept(socket, drains_at, serve)).abort_handle();
         Self { shared, accepting }
@@ -79,7 +82,7 @@ impl Listener {
     }
 }
 
-impl Drop for Listener {
+impl Drop for HttpListener {
     fn drop(&mut self) {
         self.accepting.abort();
         let tasks: Vec<_> = self.shared.open.iter().map(|open| open.1.clone()).collect();
@@ -93,20 +96,26 @@ impl Shared {
         F: Fn(Request<RequestBody>) -> Serving + Clone + Send + Sync + 'static,
         Serving: Future<Output = Response<HttpBody>> + Send + 'static,
     {
-        let start = |stream: TcpStream, place: Option<OwnedSemaphorePermit>| {
+        let start = |stream: TcpStream, permit: Option<Permit>| {
             let (id, shared, serve) = (next_id(), self.clone(), serve.clone());
             let (tell_to_drain, drain) = oneshot::channel();
             // The slot is locked first, so that a connection that ends at once still finds it.
             let slot = self.open.entry(id);
             let task = tokio::spawn(async move {
-                connection::serve(&shared.runtime, stream, drain, serve).await;
+                connection::serve(
+                    (&shared.supervisor, shared.client_timeout),
+                    stream,
+                    drain,
+                    serve,
+                )
+                .await;
                 shared.open.remove(&id);
-                drop(place);
+                drop(permit);
             });
             slot.insert((Some(tell_to_drain), task.abort_handle()));
         };
         tokio::select! {
-            () = self.runtime.reaches(drains_at) => {}
+            () = self.supervisor.lifecycle.reaches(drains_at) => {}
             () = self.accept_each(&socket, &start) => {}
         }
         // Clients in the backlog believe that they are connected, and may have sent a request.
@@ -122,22 +131,18 @@ impl Shared {
         self.open.iter_mut().for_each(|mut open| open.0 = None);
     }
 
-    async fn accept_each(
-        &self,
-        socket: &TcpListener,
-        start: &impl Fn(TcpStream, Option<OwnedSemaphorePermit>),
-    ) {
+    async fn accept_each(&self, socket: &TcpListener, start: &impl Fn(TcpStream, Option<Permit>)) {
         let mut is_failing = false;
         for accepted in (1..=ACCEPTS_IN_A_TURN).cycle() {
             if accepted == ACCEPTS_IN_A_TURN {
                 tokio::task::yield_now().await;
             }
             // Past the limit, clients wait in the backlog.
-            let place = unconstrained(self.places.take()).await;
+            let permit = unconstrained(self.permits.take()).await;
             match unconstrained(socket.accept()).await {
                 Ok((stream, _)) => {
                     is_failing = false;
-                    start(stream, Some(place));
+                    start(stream, Some(permit));
                 }
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 Err(error) => {

@@ -13,12 +13,11 @@ use parking_lot::Mutex;
 
 use super::events::{EventStream, write_event};
 use super::response::Rejection;
-use crate::runtime::Registry;
-use crate::runtime::budget::{self, Charge};
-use crate::runtime::outbox::{Outbox, Taken, messages};
-use crate::runtime::session::{Session, Standing};
-use crate::runtime::session_actor::Busy;
-use crate::runtime::{Runtime, next_id, random};
+use crate::admission::{Charge, budget};
+use crate::primitives::{Table, next_id, random};
+use crate::recorder::Scrape;
+use crate::runtime::{Extension, Runtime};
+use crate::session::{Busy, Outbox, Session, Standing, Taken, messages};
 
 /// About what can be in flight, and so lost, when a connection breaks.
 const KEPT_FOR_ONE_STREAM: usize = 256 << 10;
@@ -32,7 +31,7 @@ const RECONNECT_AFTER_MS: u32 = 1000;
 
 #[derive(Default)]
 pub(crate) struct Replays {
-    by_id: Registry<u64, Arc<Replay>>,
+    by_id: Table<u64, Arc<Replay>>,
     deserted: Mutex<Deserted>,
 }
 
@@ -100,19 +99,14 @@ pub(super) fn holder_of(event_id: &str) -> Option<&str> {
 impl Replays {
     pub(super) fn open(
         self: &Arc<Self>,
-        runtime: &Arc<Runtime>,
         session: &Arc<Session>,
         outbox: Arc<Outbox>,
         is_standalone: bool,
     ) -> EventStream {
-        let id = u64::from_ne_bytes(random());
+        let (id, peers) = (u64::from_ne_bytes(random()), session.sessions.peers.as_ref());
         let replay = Arc::new(Replay {
             id,
-            holder: if runtime.storage.is_shared() {
-                format!("{}.", runtime.storage.member())
-            } else {
-                String::new()
-            },
+            holder: peers.map(|peers| format!("{}.", peers.own_name())).unwrap_or_default(),
             session: session.clone(),
             outbox,
             is_standalone,
@@ -127,13 +121,12 @@ impl Replays {
                 replay.id_prefix()
             );
         }
-        EventStream::resumable(opening.into(), self.reader(runtime, replay))
+        EventStream::resumable(opening.into(), self.reader(replay))
     }
 
     /// Gives `None` for a standalone stream that is gone, in whose place a new one can be opened.
     pub(crate) fn resume(
         self: &Arc<Self>,
-        runtime: &Arc<Runtime>,
         session: &Arc<Session>,
         last_event_id: &str,
     ) -> Result<Option<EventStream>, Rejection> {
@@ -150,7 +143,7 @@ impl Replays {
             let is_standalone = last_event_id.is_empty() || last_event_id.starts_with('g');
             return if is_standalone { Ok(None) } else { Err(gone()) };
         };
-        let reader = self.reader(runtime, replay.clone());
+        let reader = self.reader(replay.clone());
         let missed = replay.state.lock().sent_after(last_seen);
         // An empty stream would only make the client reconnect again.
         if missed.is_empty() && replay.outbox.is_closed() && replay.outbox.backlog() == 0 {
@@ -159,7 +152,7 @@ impl Replays {
         Ok(Some(EventStream::resumable(missed, reader)))
     }
 
-    fn reader(self: &Arc<Self>, runtime: &Arc<Runtime>, replay: Arc<Replay>) -> Reader {
+    fn reader(self: &Arc<Self>, replay: Arc<Replay>) -> Reader {
         let mut state = replay.state.lock();
         state.reader += 1;
         state.rank.take().map(|rank| self.deserted.lock().remove(rank));
@@ -168,7 +161,7 @@ impl Replays {
         replay.session.set_has_reader(&replay.outbox, true);
         drop(state);
         replay.outbox.rouse();
-        Reader { _busy: Busy::new(&replay.session, runtime), replays: self.clone(), replay, turn }
+        Reader { _busy: Busy::new(&replay.session), replays: self.clone(), replay, turn }
     }
 
     /// Forgets what no one came back for. A GET stream stays, to gather notifications.
@@ -215,14 +208,6 @@ impl Replays {
         }
     }
 
-    pub(crate) fn len(&self) -> usize {
-        self.by_id.len()
-    }
-
-    pub(crate) fn clear(&self) {
-        self.by_id.clear();
-    }
-
     fn next_deserted(&self, after: Bound<Rank>) -> Option<(Rank, u64)> {
         let deserted = self.deserted.lock();
         deserted
@@ -240,6 +225,16 @@ impl Replays {
             replay.outbox.abandon();
             replay.session.remove_stream(&replay.outbox);
         }
+    }
+}
+
+impl Extension for Arc<Replays> {
+    fn sample(&self, _: &Runtime, scrape: &mut Scrape) {
+        scrape.tables(&[("resumable_streams", self.by_id.len())]);
+    }
+
+    fn close(&self) {
+        self.by_id.clear();
     }
 }
 

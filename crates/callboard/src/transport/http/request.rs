@@ -12,9 +12,9 @@ use http::{HeaderMap, HeaderValue, StatusCode, Uri};
 use http_body::Body;
 
 use super::response::Rejection;
+use crate::admission::{Charge, budget};
+use crate::outcome::Refusal;
 use crate::runtime::Runtime;
-use crate::runtime::admission::Refusal;
-use crate::runtime::budget::{self, Charge};
 use crate::transport::too_large;
 
 /// A path without its outer slashes, its escapes or its capitals.
@@ -156,8 +156,10 @@ pub(super) async fn read_body<B: Body + Unpin>(
             .settings
             .max_buffered
             .checked_sub((stated as usize).saturating_sub(whole.len()));
-        if whole.len() >= budget::PAGE && !room.is_some_and(|room| runtime.holds_at_most(room)) {
-            let error = runtime.refuse(Refusal::Memory);
+        if whole.len() >= budget::PAGE
+            && !room.is_some_and(|room| runtime.admission.holds_at_most(room))
+        {
+            let error = runtime.admission.refuse(Refusal::Memory);
             return Err(Rejection::unavailable(error));
         }
     }

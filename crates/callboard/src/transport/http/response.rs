@@ -12,7 +12,7 @@ use http::{HeaderValue, Response, StatusCode};
 use http_body::{Body, Frame, SizeHint};
 
 use super::events::EventStream;
-use crate::runtime::budget;
+use crate::admission::budget;
 
 /// The body of a response from an [`HttpService`](crate::HttpService).
 pub struct HttpBody(Kind);

@@ -8,19 +8,17 @@ use callboard_protocol::headers::McpHeaders;
 use http::request::Parts;
 use http::{HeaderValue, Method, Response, StatusCode};
 
-use super::Endpoint;
 use super::events::EventStream;
 use super::replay::holder_of;
 use super::request::Headers;
-use super::response::{self, HttpBody, Rejection};
+use super::response::{self, Rejection};
+use super::{Endpoint, HttpBody};
+use crate::caller::Caller;
 use crate::dispatch;
-use crate::replicas::tunnel::{Errand, Tunnel};
-use crate::runtime::Phase;
-use crate::runtime::admission::Refusal;
-use crate::runtime::caller::Caller;
-use crate::runtime::ending::Stop;
-use crate::runtime::outbox::{Outbox, Span};
-use crate::runtime::session::{Session, Standing};
+use crate::outcome::{Refusal, Stop};
+use crate::replicas::{Tunnel, TunnelRequest};
+use crate::session::{Outbox, OutboxKind, Peers as _, Session, Standing};
+use crate::supervision::Phase;
 
 /// What a request's `Mcp-Session-Id` leads to. It matters only if the request needs a session.
 pub(super) enum Named {
@@ -58,13 +56,13 @@ impl Endpoint {
         else {
             return Named::Absent;
         };
-        if let Some(session) = self.runtime.find_session(id, caller) {
+        if let Some(session) = self.runtime.sessions.find(id, caller) {
             return Named::Session(session);
         }
         if !matches!(Era::of_header(headers.protocol_version.as_deref()), Ok(Era::Legacy)) {
             return Named::Absent;
         }
-        match Box::pin(self.runtime.restore_session(id, caller)).await {
+        match Box::pin(self.parts.stored.restore(&self.runtime.sessions, id, caller)).await {
             Ok(session) => session.map_or(Named::Absent, Named::Session),
             Err(error) => Named::Unavailable(error),
         }
@@ -76,12 +74,12 @@ impl Endpoint {
         session: &Session,
         mut response: Response<HttpBody>,
     ) -> Response<HttpBody> {
-        let stored = self.runtime.store_session(session).await;
+        let stored = self.parts.stored.add(session).await;
         match HeaderValue::try_from(format!("{:032x}", session.id)) {
             Ok(id) if stored.is_ok() && session.revision().is_some() => {
                 response.headers_mut().insert("mcp-session-id", id);
             }
-            _ => self.runtime.end_session(session, Stop::SessionEnded),
+            _ => session.end(Stop::SessionEnded),
         }
         stored.map_or_else(|error| Rejection::unavailable(error).into_response(), |()| response)
     }
@@ -107,7 +105,7 @@ impl Endpoint {
         }
         let session = self.session_of(headers, caller).await.required()?;
         if head.method == Method::DELETE {
-            runtime.delete_session(&session).await.map_err(Rejection::unavailable)?;
+            self.parts.stored.delete(&session).await.map_err(Rejection::unavailable)?;
             return Ok(response::empty(StatusCode::OK));
         }
         if !accepted.events {
@@ -120,12 +118,12 @@ impl Endpoint {
         {
             return Ok(response::events(stream));
         }
-        if runtime.has_reached(Phase::Draining) {
+        if runtime.lifecycle.has_reached(Phase::Draining) {
             return Err(self.unavailable(Refusal::ShuttingDown));
         }
-        let outbox = Outbox::new(Span::Stream);
-        session.add_stream(runtime, outbox.clone());
-        Ok(response::events(runtime.replays.open(runtime, &session, outbox, true)))
+        let outbox = Outbox::new(OutboxKind::Stream);
+        session.add_stream(outbox.clone());
+        Ok(response::events(self.parts.replays.open(&session, outbox, true)))
     }
 
     async fn resume(
@@ -133,18 +131,18 @@ impl Endpoint {
         session: &Arc<Session>,
         last_seen: &str,
     ) -> Result<Option<EventStream>, Rejection> {
-        let (runtime, storage) = (&self.runtime, &self.runtime.storage);
-        if let Some(holder) =
-            holder_of(last_seen).filter(|&it| storage.is_shared() && it != storage.member())
+        if let Some((replicas, holder)) = self.parts.replicas.as_ref().zip(holder_of(last_seen))
+            && holder != replicas.own_name()
         {
-            let errand = Errand::Resume { session: session.id, last_event_id: last_seen.into() };
-            let opened = Tunnel::open(runtime, holder.into(), errand).await;
+            let request =
+                TunnelRequest::Resume { session: session.id, last_event_id: last_seen.into() };
+            let opened = Tunnel::open(replicas, holder.into(), request).await;
             if let Some(mut tunnel) = opened.map_err(Rejection::unavailable)?
                 && let Some(opening) = tunnel.next(|| {}).await
             {
                 return Ok(Some(EventStream::remote(opening, tunnel)));
             }
         }
-        runtime.replays.resume(runtime, session, last_seen)
+        self.parts.replays.resume(session, last_seen)
     }
 }
