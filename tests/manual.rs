@@ -11,6 +11,7 @@ macro_rules! pages {
 pages! {
     readme: "../README.md",
     authorization: "../docs/authorization.md",
+    cli: "../docs/cli.md",
     limits: "../docs/limits.md",
     long_running_tools: "../docs/long-running-tools.md",
     monitoring: "../docs/monitoring.md",

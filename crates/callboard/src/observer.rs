@@ -135,7 +135,7 @@ label_values! {
         Pool = "pool",
         /// The owner of a child process.
         Worker = "worker",
-        /// The keeper of one process of a server that the gateway hosts.
+        /// The owner of one process of a server behind the gateway.
         Upstream = "upstream",
         /// Work that no call asked for, such as scheduling tasks or refreshing keys.
         Background = "background",

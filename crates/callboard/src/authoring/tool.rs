@@ -132,33 +132,33 @@ impl Tool {
         open_world(is_so: bool) => self.hints().open_world_hint = Some(is_so);
         /// Adds middleware for this tool. It runs inside the server's, the first added outermost.
         middleware(middleware: impl Middleware) => self.body.middleware.push(Arc::new(middleware));
-    /// With `false`, results are text alone and the tool has no `outputSchema`.
-            structured(is_structured: bool) => self.body.options.is_text_only = !is_structured;
-    /// Gives a result of over this many tokens in pages: the model gets the first, and a tool to
+        /// With `false`, results are text alone and the tool has no `outputSchema`.
+        structured(is_structured: bool) => self.body.options.is_text_only = !is_structured;
+        /// Gives a result of over this many tokens in pages: the model gets the first, and a tool to
         /// read the rest. The tool then has no `outputSchema`. The default is the server's.
-            token_budget(tokens: usize) => self.body.options.token_budget = Some(Some(tokens));
-    /// Runs the tool in worker processes, so that a segfault, an abort or an endless loop fails
+        token_budget(tokens: usize) => self.body.options.token_budget = Some(Some(tokens));
+        /// Runs the tool in worker processes, so that a segfault, an abort or an endless loop fails
         /// one call and nothing else. A program that does not use [`Server::run`](crate::Server::run)
         /// must call [`worker_entry`](crate::worker_entry).
-            isolated(is_isolated: bool) => self.body.options.is_isolated = is_isolated;
-    /// Kills an isolated tool's worker when its resident memory passes this many bytes.
-            memory_limit(bytes: u64) => self.body.options.memory_limit = Some(bytes);
-    /// Runs each call as a durable task, which outlives its client. If the server dies, the task
+        isolated(is_isolated: bool) => self.body.options.is_isolated = is_isolated;
+        /// Kills an isolated tool's worker when its resident memory passes this many bytes.
+        memory_limit(bytes: u64) => self.body.options.memory_limit = Some(bytes);
+        /// Runs each call as a durable task, which outlives its client. If the server dies, the task
         /// fails and says so. It has no deadline unless [`timeout`](Self::timeout) sets one, and
         /// [`max_concurrency`](Self::max_concurrency) and [`max_queue`](Self::max_queue) count tasks.
-            task(is_task: bool) => self.body.options.is_task = is_task;
-    /// Makes it a [`task`](Self::task) that starts again after a restart, to continue from its
+        task(is_task: bool) => self.body.options.is_task = is_task;
+        /// Makes it a [`task`](Self::task) that starts again after a restart, to continue from its
         /// last [`checkpoint`](crate::Context::checkpoint). What it did after that is done twice.
-            resumable(is_resumable: bool) => self.body.options.is_resumable = is_resumable;
-    /// Sets how many times a resumable task may start, not counting graceful restarts.
+        resumable(is_resumable: bool) => self.body.options.is_resumable = is_resumable;
+        /// Sets how many times a resumable task may start, not counting graceful restarts.
         /// The default is 3.
-            max_attempts(attempts: u32) => self.body.options.max_attempts = Some(attempts);
-    /// Fails a task that goes this long with no progress, log message or checkpoint. Time spent
+        max_attempts(attempts: u32) => self.body.options.max_attempts = Some(attempts);
+        /// Fails a task that goes this long with no progress, log message or checkpoint. Time spent
         /// waiting for an answer does not count.
-            stall_timeout(timeout: Duration) => self.body.options.stall_timeout = Some(timeout);
-            #[doc(hidden)]
-            __resolves(resolves: bool) => self.body.options.resolves = resolves;
-        }
+        stall_timeout(timeout: Duration) => self.body.options.stall_timeout = Some(timeout);
+        #[doc(hidden)]
+        __resolves(resolves: bool) => self.body.options.resolves = resolves;
+    }
 
     fn hints(&mut self) -> &mut callboard_protocol::ToolAnnotations {
         self.body.definition.annotations.get_or_insert_default()

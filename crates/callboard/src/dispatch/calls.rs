@@ -44,7 +44,7 @@ pub(super) fn call_tool(
         if let (Some(headers), Some(tool)) = (headers, target.entry.tool()) {
             headers.check_params(&tool.mirrors, request.params.arguments)?;
         }
-        for extension in runtime.extensions.in_use() {
+        for extension in runtime.extensions.demanded() {
             if let Some((operation, timeout)) =
                 extension.intercept(&target.entry, request, reply.revision)?
             {

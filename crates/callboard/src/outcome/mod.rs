@@ -36,7 +36,7 @@ pub(crate) use label_values;
 label_values! {
     /// How a call ended, as it is counted.
     pub(crate) Outcome {
-Ok = "ok",
+        Ok = "ok",
         ToolError = "tool_error",
         InvalidArguments = "invalid_arguments",
         InputRequired = "input_required",

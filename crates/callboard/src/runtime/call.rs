@@ -66,6 +66,7 @@ pub(crate) struct Signals {
 }
 
 impl Call {
+    #[inline]
     pub(crate) fn new(
         runtime: Arc<Runtime>,
         entry: Arc<Entry>,

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::{Pin, pin};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -54,18 +54,20 @@ pub(crate) fn execute(call: Arc<Call>, permits: Permits, waited: Duration) {
     let parent = parent.unwrap_or_else(|| supervisor.router().clone());
     observers.emit(Event::ActorStarted(ActorKind::Execution));
     let guard = Guard { call, waited, is_listed: false, result: None, _busy: busy };
-    if *VARIANT == 0 {
-        let actor = spawn_under(parent, Execution, None);
-        actor.map(|actor| actor.cast(Box::new(guard)));
-        return;
-    }
     spawn_under(parent, Execution, Some(Box::new(guard)));
 }
 
-static VARIANT: LazyLock<u8> =
-    LazyLock::new(|| std::env::var("VARIANT").map_or(1, |it| it.parse().unwrap()));
-
+/// It takes two shortcuts, each measured on a small call (see docs/architecture.md).
+///
+/// It works in `post_start` and unlinks itself when it has succeeded, so its supervisor hears only
+/// of failures. A `Run` message and a linked exit wake the Router's thread: 50% more CPU on HTTP.
 struct Execution;
+
+/// The second shortcut: once unlinked, it leaves with this, which no one sees. `stop` would start
+/// ractor's message loop only to end it, for 6% more CPU on stdio.
+#[derive(Debug, thiserror::Error)]
+#[error("the call is over")]
+struct Finished;
 
 /// Keeps the call's permit until the supervisor has read it, which bounds its mailbox.
 #[derive(Debug, thiserror::Error)]
@@ -73,41 +75,20 @@ struct Execution;
 struct Panicked(Option<Permit>);
 
 impl Actor for Execution {
-    type Msg = Box<Guard>;
+    type Msg = ();
     type Arguments = Option<Box<Guard>>;
     type State = Option<Box<Guard>>;
 
-    async fn pre_start(&self, _: ActorRef<Self::Msg>, it: Self::State) -> ActorResult<Self::State> {
-        Ok(it)
+    async fn pre_start(&self, _: ActorRef<()>, guard: Self::State) -> ActorResult<Self::State> {
+        Ok(guard)
     }
 
-    async fn post_start(
-        &self,
-        myself: ActorRef<Self::Msg>,
-        guard: &mut Self::State,
-    ) -> ActorResult<()> {
-        let Some(mut guard) = guard.take() else { return Ok(()) };
-        guard.run().await?;
-        drop(guard);
-        if *VARIANT != 3 {
-            myself.try_get_supervisor().into_iter().for_each(|parent| myself.unlink(parent));
+    async fn post_start(&self, myself: ActorRef<()>, guard: &mut Self::State) -> ActorResult<()> {
+        if let Some(mut guard) = guard.take() {
+            guard.run().await?;
         }
-        if *VARIANT == 2 {
-            return Err(Box::new(std::fmt::Error));
-        }
-        myself.stop(None);
-        Ok(())
-    }
-
-    async fn handle(
-        &self,
-        myself: ActorRef<Self::Msg>,
-        mut guard: Box<Guard>,
-        _: &mut Self::State,
-    ) -> ActorResult<()> {
-        Box::pin(guard.run()).await?;
-        myself.stop(None);
-        Ok(())
+        myself.try_get_supervisor().into_iter().for_each(|parent| myself.unlink(parent));
+        Err(Box::new(Finished))
     }
 }
 
@@ -196,7 +177,7 @@ async fn perform(call: &Arc<Call>, waited: Option<Duration>) -> CallResult {
         (Purpose::Operation(operation), _) => operation(context.call).await,
         (_, Body::Methods) => Err(HandlerError::internal("no method was named")),
         (_, Body::Tool(tool)) => {
-            let mut result = Next::start(context).await.and_then(|result| tool.checked(result));
+            let mut result = Next::start(tool, context).await.and_then(|it| tool.checked(it));
             for finish in &tool.finishers {
                 result = finish(call.clone(), result).await;
             }
@@ -226,25 +207,25 @@ async fn supervise(
     let mut attending = call.input.relay().map(|relay| relay.attend(call));
     let stop = loop {
         tokio::select! {
-                    biased;
-                    stop = call.stopped() => break stop,
-                    result = &mut *work, if held.is_none() => held = Some(result?),
-                    () = &mut timer, if is_timer_set => match deadline {
-                        Some(deadline) if deadline <= timer.deadline() => call.stop(Stop::TimedOut),
-                        _ => {
-                            let conversation = call.conversation.lock();
-                            conversation.reply.as_ref().inspect(|reply| reply.exchange.outbox.begin_stream());
-        is_timer_set = deadline.inspect(|&at| timer.as_mut().reset(at)).is_some();
-                        }
-                    },
-                    Some(()) = OptionFuture::from(attending.as_mut()) => attending = None,
-                    () = call.signals.attention.notified() => {
-                        park_if_asking(call);
-        // An answer comes with a new request, whose reply may be slow in its turn.
-                        timer.as_mut().reset(slow_from(Instant::now()));
-                        is_timer_set = true;
-                    }
+            biased;
+            stop = call.stopped() => break stop,
+            result = &mut *work, if held.is_none() => held = Some(result?),
+            () = &mut timer, if is_timer_set => match deadline {
+                Some(deadline) if deadline <= timer.deadline() => call.stop(Stop::TimedOut),
+                _ => {
+                    let reply = &call.conversation.lock().reply;
+                    reply.as_ref().inspect(|reply| reply.exchange.outbox.begin_stream());
+                    is_timer_set = deadline.inspect(|&at| timer.as_mut().reset(at)).is_some();
                 }
+            },
+            Some(()) = OptionFuture::from(attending.as_mut()) => attending = None,
+            () = call.signals.attention.notified() => {
+                park_if_asking(call);
+                // An answer comes with a new request, whose reply may be slow in its turn.
+                timer.as_mut().reset(slow_from(Instant::now()));
+                is_timer_set = true;
+            }
+        }
         let is_parked =
             || call.conversation.lock().rounds.as_ref().is_some_and(|it| it.is_parked());
         if let Some(result) = held.take_if(|_| !is_parked()) {

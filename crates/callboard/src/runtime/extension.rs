@@ -53,7 +53,7 @@ pub(crate) trait Extension: Send + Sync {
         true
     }
 
-    /// Takes over a call of a tool, and gives it a deadline.
+    /// Takes over a call of a tool, and gives it a deadline. Only those on demand are asked.
     fn intercept(
         &self,
         tool: &Entry,
@@ -105,13 +105,19 @@ pub(crate) trait Feed: Send + Sync {
     fn start(&mut self, outbox: &Arc<Outbox>, listen: &RequestId);
 }
 
-/// A server's extensions, each with whether it is in use.
-pub(crate) struct Extensions(pub(super) Vec<(AtomicBool, Box<dyn Extension>)>);
+/// A server's extensions, each with whether it is in use, and how many at the front are on demand.
+pub(crate) struct Extensions(pub(super) Vec<(AtomicBool, Box<dyn Extension>)>, usize);
 
 impl Extensions {
-    pub(crate) fn new(all: Vec<Box<dyn Extension>>) -> Self {
+    pub(crate) fn new(mut all: Vec<Box<dyn Extension>>) -> Self {
+        all.sort_by_key(|it| !it.is_on_demand());
+        let on_demand = all.partition_point(|it| it.is_on_demand());
         let with_state = |it: Box<dyn Extension>| (AtomicBool::new(!it.is_on_demand()), it);
-        Self(all.into_iter().map(with_state).collect())
+        Self(all.into_iter().map(with_state).collect(), on_demand)
+    }
+
+    pub(crate) fn demanded(&self) -> impl Iterator<Item = &dyn Extension> {
+        self.0[..self.1].iter().filter(|it| it.0.load(Relaxed)).map(|it| &*it.1)
     }
 
     pub(crate) fn all(&self) -> impl Iterator<Item = &dyn Extension> {

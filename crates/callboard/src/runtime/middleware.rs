@@ -96,14 +96,17 @@ pub struct Next {
 }
 
 impl Next {
-    pub(crate) fn start(context: Context) -> ToolFuture {
-        Self { layer: 0 }.run(ToolCall { context, replaced: None })
+    pub(crate) fn start(tool: &ToolBody, context: Context) -> ToolFuture {
+        Self { layer: 0 }.run_in(tool, ToolCall { context, replaced: None })
     }
 
     /// Passes the call on.
     pub fn run(self, call: ToolCall) -> ToolFuture {
-        let held = Arc::clone(&call.context.call);
-        let tool = held.entry.tool().expect("only a tool's entry gets a ToolCall");
+        let entry = Arc::clone(&call.context.call.entry);
+        self.run_in(entry.tool().expect("only a tool's entry gets a ToolCall"), call)
+    }
+
+    fn run_in(self, tool: &ToolBody, call: ToolCall) -> ToolFuture {
         match tool.middleware.get(self.layer) {
             Some(middleware) => middleware.call(call, Self { layer: self.layer + 1 }),
             None => tool.handler.call(call),

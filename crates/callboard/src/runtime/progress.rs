@@ -36,19 +36,8 @@ impl Progress {
 }
 
 impl Progress {
-    pub(crate) fn write(
-        &self,
-        revision: Revision,
-        token: &RequestId,
-        params: &mut ObjectWriter<'_>,
-    ) {
-        outgoing::progress(
-            params,
-            revision,
-            token,
-            (self.done, self.total),
-            self.message.as_deref(),
-        );
+    pub(crate) fn write(&self, revision: Revision, token: &RequestId, to: &mut ObjectWriter<'_>) {
+        outgoing::progress(to, revision, token, (self.done, self.total), self.message.as_deref());
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use callboard_protocol::{CacheHint, Icon, Implementation};
 use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, OptionFuture};
 
 use crate::auth::Verifier;
 use crate::authoring::Lifespan;
@@ -164,19 +164,10 @@ impl Server {
         F: FnOnce(State<T>) -> Closing + Send + 'static,
         Closing: Future<Output = ()> + Send + 'static,
     {
-        let hook = |server: ServerHandle| {
-            async move {
-                if let Some(state) = server.state() {
-                    close(state).await;
-                }
-            }
-            .boxed()
-        };
-        self.contents.stages.on_shutdown.push((
-            TypeId::of::<T>(),
-            type_name::<T>(),
-            Box::new(hook),
-        ));
+        let hook: Hook = Box::new(|server| {
+            Box::pin(async move { _ = OptionFuture::from(server.state().map(close)).await })
+        });
+        self.contents.stages.on_shutdown.push((TypeId::of::<T>(), type_name::<T>(), hook));
         self
     }
 

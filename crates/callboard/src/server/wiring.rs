@@ -16,7 +16,7 @@ use crate::session::{Peers, Responder, Sessions};
 use crate::storage::{Mail, Storage, StoredSessions};
 use crate::supervision::{Pool, Processes, Supervisor, Watchdog, run_in_background};
 use crate::tasks::Tasks;
-use crate::telemetry::{Failures, Meters, Spans, Telemetry};
+use crate::telemetry::{BuiltIn, Failures, Meters, Telemetry};
 use crate::transport::{HttpParts, Replays};
 
 /// How soon a stream that no one resumed is dropped, and crowded sessions make room.
@@ -45,7 +45,7 @@ pub(super) fn wire(server: Server, role: ProcessRole) -> Result<(Wired, Contents
     let failures = Arc::<Failures>::default();
     let observers = Observers(match uplink.clone() {
         Some(uplink) => Arc::new([uplink]),
-        None => Arc::new([Arc::new(Spans), meters.clone(), failures.clone()]),
+        None => Arc::new([Arc::new(BuiltIn(meters.clone(), failures.clone()))]),
     });
 
     let supervisor = Supervisor::start(observers.clone())?;
@@ -64,7 +64,7 @@ pub(super) fn wire(server: Server, role: ProcessRole) -> Result<(Wired, Contents
     let (watchdog, started) = (Watchdog::new(observers.clone()), SystemTime::now());
     let telemetry = Telemetry { meters, failures, watchdog, started };
 
-    // They prepare each tool in this order.
+    // Those on demand prepare each tool in this order, and then the others.
     let mut extensions: Vec<Box<dyn Extension>> =
         vec![Box::new(Isolation::new(role, supervisor.clone(), processes.clone()))];
     if !is_worker {

@@ -1,11 +1,13 @@
 //! A session's record: all that is kept of it while its actor sleeps.
 
 use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use callboard_protocol::incoming::Message;
 use callboard_protocol::{ClientCapabilities, LogLevel, Raw, RequestId, Revision, excerpt};
+use foldhash::quality::FixedState;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
@@ -71,8 +73,8 @@ struct State {
     standing: Standing,
     log_level: Option<LogLevel>,
     last_serial: u64,
-    /// The serial number tells apart requests that share an id.
-    requests: BTreeMap<(RequestId, u64), Weak<dyn Stoppable>>,
+    /// By [`key_of`] its id, and a serial number that tells apart requests that share one.
+    requests: BTreeMap<(i128, u64), Weak<dyn Stoppable>>,
     questions: BTreeMap<RequestId, oneshot::Sender<ClientAnswer>>,
     subscriptions: BTreeMap<Topic, Subscription>,
     /// Where messages that belong to no request go, newest last, and whether each has a reader.
@@ -239,23 +241,23 @@ impl Session {
         self.state.lock().log_level = Some(level);
     }
 
-    pub(super) fn register(&self, id: RequestId, work: Weak<dyn Stoppable>) -> u64 {
+    pub(super) fn register(&self, id: &RequestId, work: Weak<dyn Stoppable>) -> u64 {
         let mut state = self.state.lock();
         state.last_serial += 1;
         let serial = state.last_serial;
-        state.requests.insert((id, serial), work);
+        state.requests.insert((key_of(id), serial), work);
         serial
     }
 
-    pub(super) fn unregister(&self, id: RequestId, serial: u64) {
-        self.state.lock().requests.remove(&(id, serial));
+    pub(super) fn unregister(&self, id: &RequestId, serial: u64) {
+        self.state.lock().requests.remove(&(key_of(id), serial));
     }
 
     /// Cancels the request with this id, unless several have it: stopping the wrong one is worse
     /// than letting the right one run. Says whether any had it.
     fn cancel(&self, id: RequestId) -> bool {
         let state = self.state.lock();
-        let mut matches = state.requests.range((id.clone(), 0)..=(id, u64::MAX));
+        let mut matches = state.requests.range((key_of(&id), 0)..=(key_of(&id), u64::MAX));
         let Some((_, first)) = matches.next() else { return false };
         let work = first.upgrade().filter(|_| matches.next().is_none());
         drop(state);
@@ -360,5 +362,14 @@ impl Session {
         drop(dropped);
         self.close_streams();
         was_live.then(|| self.sessions.remove(self));
+    }
+}
+
+/// Cheaper to compare and to copy than an id. A client that made two collide would confuse only its
+/// own cancels.
+fn key_of(id: &RequestId) -> i128 {
+    match id {
+        RequestId::Number(number) => *number,
+        RequestId::Text(text) => i128::MIN + i128::from(FixedState::default().hash_one(text)),
     }
 }

@@ -158,7 +158,7 @@ impl Reply {
         if caller.claims().is_some() {
             outbox.set_work(work.clone(), false);
         }
-        self.registration = Some(session.register(self.id.clone(), work));
+        self.registration = Some(session.register(&self.id, work));
     }
 
     pub(crate) fn result(self, members: impl FnOnce(&mut ObjectWriter<'_>)) {
@@ -208,7 +208,7 @@ impl Reply {
             RequestReport { method, handler, outcome, elapsed: self.started.elapsed(), trace };
         self.responder.observers.emit(Event::RequestEnded(&report));
         if let (Some(session), Some(serial)) = (&self.exchange.session, self.registration.take()) {
-            session.unregister(self.id.clone(), serial);
+            session.unregister(&self.id, serial);
         }
     }
 }

@@ -192,28 +192,16 @@ impl Storage {
 impl Extension for Arc<Storage> {
     /// Deletes what has expired, which reads already pass over.
     fn start(&self, runtime: &Arc<Runtime>) {
-        run_in_background(
-            &runtime.supervisor,
-            "purging the store",
-            self.clone(),
-            async |storage| {
-                let store = &storage.store;
-                loop {
-                    tokio::time::sleep(PURGE_EVERY).await;
-                    let is_used = storage.is_used.load(Relaxed);
-                    while is_used && matches!(store.purge().await, Ok(true)) {}
-                }
-            },
-        );
+        let purge = async |storage: Self| loop {
+            tokio::time::sleep(PURGE_EVERY).await;
+            while storage.is_used.load(Relaxed) && storage.store.purge().await.unwrap_or(false) {}
+        };
+        run_in_background(&runtime.supervisor, "purging the store", self.clone(), purge);
     }
 
     fn sample(&self, _: &Runtime, scrape: &mut Scrape) {
-        scrape.gauge(
-            "callboard_store_up",
-            "0 while the store is failing.",
-            &[],
-            u8::from(self.is_up()),
-        );
+        let help = "0 while the store is failing.";
+        scrape.gauge("callboard_store_up", help, &[], u8::from(self.is_up()));
     }
 }
 

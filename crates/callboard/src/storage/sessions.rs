@@ -177,11 +177,7 @@ impl SessionStore for StoredSessions {
 impl Extension for Arc<StoredSessions> {
     fn sample(&self, _: &Runtime, scrape: &mut Scrape) {
         let help = "0 while new HTTP sessions are kept in memory only.";
-        scrape.gauge(
-            "callboard_sessions_durable",
-            help,
-            &[],
-            u8::from(!self.is_failing.load(Relaxed)),
-        );
+        let is_durable = !self.is_failing.load(Relaxed);
+        scrape.gauge("callboard_sessions_durable", help, &[], u8::from(is_durable));
     }
 }

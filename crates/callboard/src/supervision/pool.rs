@@ -101,7 +101,8 @@ impl Pool {
             pool.start_actor(router, budget);
         });
         let actor = supervisor.spawn(ActorKind::Pool, (ThreadPool, self.clone()), Some(restart));
-        *self.actor.write() = actor;
+        // Dropped with no lock held, since an unread job may go with it.
+        let _last = std::mem::replace(&mut *self.actor.write(), actor);
         // A request for a thread may have been lost with the last actor's mailbox.
         self.summon_again();
     }

@@ -57,7 +57,7 @@ pub(super) struct Scheduler<'a> {
     in_touch: SystemTime,
     /// Until then, no other process is taken for dead.
     reap_from: SystemTime,
-    /// Rotates which tool is first offered the free places.
+    /// Rotates which tool is first offered the free permits.
     turn: usize,
 }
 

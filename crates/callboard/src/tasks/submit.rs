@@ -79,9 +79,9 @@ pub(super) async fn submit(
 ) -> HandlerResult<Output> {
     let (revision, call) = (call.input.revision, &call);
     // The protocol wants these questions settled before there is a task.
-    if revision.is_modern() && call.entry.tool().is_some_and(|tool| tool.options.resolves) {
-        match Next::start(Context { call: call.clone() }).await.map_err(HandlerError::into_failure)
-        {
+    if let Some(tool) = call.entry.tool().filter(|it| revision.is_modern() && it.options.resolves) {
+        let rehearsal = Next::start(tool, Context { call: call.clone() });
+        match rehearsal.await.map_err(HandlerError::into_failure) {
             Err(Failure::Rehearsed) => {}
             ended => return Ok(Output::Tool(ended?)),
         }

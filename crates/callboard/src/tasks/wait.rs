@@ -96,13 +96,8 @@ impl Waiter {
             asked.extract_if(|key, _| !questions.contains_key(key)).for_each(|(_, it)| it.abort());
             for (key, question) in questions {
                 asked.entry(key.clone()).or_insert_with(|| {
-                    let (relay, handle) = abortable(pass_on(
-                        ledger.clone(),
-                        call,
-                        task.clone(),
-                        key.clone(),
-                        question.clone(),
-                    ));
+                    let keyed = (key.clone(), question.clone());
+                    let (relay, handle) = abortable(pass_on(ledger, call, task.clone(), keyed));
                     asking.push(relay);
                     handle
                 });
@@ -127,11 +122,10 @@ impl Waiter {
 }
 
 async fn pass_on(
-    ledger: Arc<Ledger>,
+    ledger: &Arc<Ledger>,
     call: &Arc<Call>,
     task: Arc<Task>,
-    key: String,
-    mut question: RawQuestion,
+    (key, mut question): (String, RawQuestion),
 ) -> HandlerResult<()> {
     if matches!(call.entry.body, Body::Methods) {
         question.set_meta(RELATED_TASK, json!({ "taskId": task.stored.id }));
@@ -145,7 +139,7 @@ async fn pass_on(
             Err(other) => return Err(other.into()),
         };
     // The client will not send it again, so it outlasts this call and an outage.
-    let answers = Answers::from([(key, answer)]);
+    let (ledger, answers) = (ledger.clone(), Answers::from([(key, answer)]));
     let store = async move {
         persistently("an answer", || ledger.answer_task(&task, answers.clone())).await
     };

@@ -34,6 +34,7 @@ impl Failures {
 }
 
 impl Observer for Failures {
+    #[inline(always)]
     fn observe(&self, event: &Event<'_>) {
         use Outcome::{Cancelled, InputRequired};
         let noted = match *event {

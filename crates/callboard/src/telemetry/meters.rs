@@ -62,8 +62,13 @@ impl Meters {
         };
         let operations = KnownMethod::NAMES.map(|method| Durations::new(series.clone(), method));
         operations[0].ending_in(Ok(Outcome::Ok));
-        let (refused, unauthorized) =
-            ("Requests refused before any work began.", "Requests refused for their token.");
+        let refused = "Requests refused before any work began.";
+        let no_entry = "Requests refused for their token.";
+        let dropped =
+            "Messages dropped because a client or the shared store was too slow for them.";
+        let stalled = "Connections dropped because the client stopped sending or reading.";
+        let delay = "How long work waits for the event loop, sampled ten times a second.";
+        let count = |name, help| series.counter(name, help, &[]);
         Ok(Self {
             tokens: Tokens::new(counter, &series)?,
             actors: [
@@ -73,27 +78,10 @@ impl Meters {
             ],
             sessions: Transport::LABELS.map(session),
             refusals: by("reason", &Refusal::LABELS, "callboard_refusals_total", refused),
-            unauthorized: by(
-                "reason",
-                &TOKEN_FAULTS,
-                "callboard_auth_failures_total",
-                unauthorized,
-            ),
-            notifications_dropped: series.counter(
-                "callboard_notifications_dropped_total",
-                "Messages dropped because a client or the shared store was too slow for them.",
-                &[],
-            ),
-            stalled_clients: series.counter(
-                "callboard_stalled_connections_total",
-                "Connections dropped because the client stopped sending or reading.",
-                &[],
-            ),
-            loop_delay: series.histogram(
-                "callboard_event_loop_delay_seconds",
-                "How long work waits for the event loop, sampled ten times a second.",
-                &[],
-            ),
+            unauthorized: by("reason", &TOKEN_FAULTS, "callboard_auth_failures_total", no_entry),
+            notifications_dropped: count("callboard_notifications_dropped_total", dropped),
+            stalled_clients: count("callboard_stalled_connections_total", stalled),
+            loop_delay: series.histogram("callboard_event_loop_delay_seconds", delay, &[]),
             operations,
             recorder,
         })
@@ -125,6 +113,7 @@ impl Observer for Meters {
         handler.attachments.add(meters);
     }
 
+    #[inline(always)]
     fn observe(&self, event: &Event<'_>) {
         fn tool(handler: &HandlerInfo) -> Option<&ToolMeters> {
             handler.attachments.get()

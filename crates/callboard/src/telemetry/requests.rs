@@ -60,24 +60,25 @@ impl Observer for Spans {
     fn span_for(&self, request: &Arrival<'_>) -> Option<tracing::Span> {
         let method = KnownMethod::NAMES[request.method.0];
         Some(tracing::info_span!(
-                    target: SPAN_TARGET,
-                    "request",
-                    otel.name = method,
-                    otel.kind = "server",
-                    otel.status_code = Empty,
-                    mcp.method.name = method,
-                    mcp.protocol.version = request.revision.as_str(),
-                    jsonrpc.request.id = &*excerpt(&request.id.to_string()),
-                    network.transport = if request.is_http { "tcp" } else { "pipe" },
-                    network.protocol.name = request.is_http.then_some("http"),
-        gen_ai.operation.name = Empty,
-                    gen_ai.tool.name = Empty,
-                    gen_ai.prompt.name = Empty,
-                    error.type = Empty,
-                    rpc.response.status_code = Empty,
-                ))
+            target: SPAN_TARGET,
+            "request",
+            otel.name = method,
+            otel.kind = "server",
+            otel.status_code = Empty,
+            mcp.method.name = method,
+            mcp.protocol.version = request.revision.as_str(),
+            jsonrpc.request.id = &*excerpt(&request.id.to_string()),
+            network.transport = if request.is_http { "tcp" } else { "pipe" },
+            network.protocol.name = request.is_http.then_some("http"),
+            gen_ai.operation.name = Empty,
+            gen_ai.tool.name = Empty,
+            gen_ai.prompt.name = Empty,
+            error.type = Empty,
+            rpc.response.status_code = Empty,
+        ))
     }
 
+    #[inline(always)]
     fn observe(&self, event: &Event<'_>) {
         match *event {
             Event::Routed(method, handler, Trace { span, .. }) if !span.is_disabled() => {

@@ -187,6 +187,7 @@ impl Attempt {
                 break Stop::Stalled;
             }
             // Once the listener has closed, only a replica can pass on an answer.
+            let lifecycle = &call.runtime.lifecycle;
             let yields = self.policy.is_resumable || is_asking && !self.ledger.storage.is_shared();
             tokio::select! {
                 () = self.changed.notified() => {}
@@ -196,7 +197,7 @@ impl Attempt {
                     self.pass_trial(&mut self.live.lock(), false);
                 }
                 () = at(save_at) => self.save().await,
-                () = call.runtime.lifecycle.reaches(Phase::Draining), if yields => break Stop::ShuttingDown,
+                () = lifecycle.reaches(Phase::Draining), if yields => break Stop::ShuttingDown,
             }
         };
         call.stop(stop);

@@ -145,11 +145,8 @@ impl Endpoint {
         session: Named,
     ) -> Result<Posted, Rejection> {
         let (runtime, accepted, headers) = (&self.runtime, headers.accepted, &headers.mcp);
-        let outbox = Outbox::new(if accepted.events {
-            OutboxKind::Stream
-        } else {
-            OutboxKind::ResponseOnly
-        });
+        let kind = if accepted.events { OutboxKind::Stream } else { OutboxKind::ResponseOnly };
+        let outbox = Outbox::new(kind);
         let mut posted = Posted {
             outbox: Some(outbox.clone()),
             session: None,
@@ -174,7 +171,8 @@ impl Endpoint {
                 dispatch::request(runtime, exchange, (id, &request), era, Some(headers));
             }
             Incoming::Single(message) => {
-                let is_modern = matches!(&message, Message::Notification(it) if it.params.meta.protocol_version.is_some());
+                let is_modern = matches!(&message, Message::Notification(it)
+                    if it.params.meta.protocol_version.is_some());
                 if !is_modern && era_in_header()? == Era::Legacy {
                     let text = String::from_utf8_lossy(&body);
                     let text = text.trim_start_matches('\u{feff}');
@@ -187,11 +185,8 @@ impl Endpoint {
                     return Err(Rejection::bad(dispatch::no_batches()));
                 }
                 posted.session = Some(session.required()?);
-                dispatch::batch(
-                    runtime,
-                    Exchange::new(outbox, posted.session.clone(), caller),
-                    &members,
-                );
+                let exchange = Exchange::new(outbox, posted.session.clone(), caller);
+                dispatch::batch(runtime, exchange, &members);
             }
         }
         Ok(posted)

@@ -102,13 +102,8 @@ impl Shared {
             // The slot is locked first, so that a connection that ends at once still finds it.
             let slot = self.open.entry(id);
             let task = tokio::spawn(async move {
-                connection::serve(
-                    (&shared.supervisor, shared.client_timeout),
-                    stream,
-                    drain,
-                    serve,
-                )
-                .await;
+                let Self { supervisor, client_timeout, .. } = &*shared;
+                connection::serve((supervisor, *client_timeout), stream, drain, serve).await;
                 shared.open.remove(&id);
                 drop(permit);
             });
