@@ -1,7 +1,7 @@
 import js from "@eslint/js";
 import globals from "globals";
 
-const page = ["**/console/page/*.js"];
+const page = ["**/admin/page/*.js"];
 // Clients choose some of the console's text, so nothing there may parse markup.
 const parsers = ["innerHTML", "outerHTML", "insertAdjacentHTML", "setHTMLUnsafe", "write"];
 

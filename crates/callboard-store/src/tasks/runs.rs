@@ -110,13 +110,10 @@ impl Store {
         );
         // In one order, so that two members who do this at once cannot deadlock.
         tasks.sort_by(|one, other| one.lease.task.cmp(&other.lease.task));
-        let queue = |Retry { lease, status, delay, is_counted }| {
-            let (task, fence, refund) =
-                (lease.task.into(), lease.fence.into(), u64::from(!is_counted).into());
-            Statement::new(
-                sql,
-                [task, fence, status.into(), delay.into(), queue_for.into(), refund],
-            )
+        let queue = |Retry { lease: Lease { task, fence }, status, delay, is_counted }| {
+            let (task, fence, refund) = (task.into(), fence.into(), u64::from(!is_counted).into());
+            let cells = [task, fence, status.into(), delay.into(), queue_for.into(), refund];
+            Statement::new(sql, cells)
         };
         self.database.run(tasks.into_iter().map(queue).collect()).await.map(drop)
     }

@@ -75,7 +75,7 @@ pub(super) fn state(admin: &Admin, filter: &Filter) -> String {
             "stall": watchdog.hold_up.lock().describe(),
             "seconds": started.elapsed().unwrap_or_default().as_secs(),
         },
-    "running": running,
+        "running": running,
         "matching": calls.len(),
         "calls": calls.iter().take(MOST_CALLS).map(describe_call).collect::<Value>(),
         "failures": failures.newest_first(),

@@ -105,19 +105,18 @@ pub(crate) trait Feed: Send + Sync {
     fn start(&mut self, outbox: &Arc<Outbox>, listen: &RequestId);
 }
 
-/// A server's extensions, each with whether it is in use, and how many at the front are on demand.
-pub(crate) struct Extensions(pub(super) Vec<(AtomicBool, Box<dyn Extension>)>, usize);
+/// A server's extensions, each with whether it is in use, and the positions of those on demand.
+pub(crate) struct Extensions(pub(super) Vec<(AtomicBool, Box<dyn Extension>)>, Vec<usize>);
 
 impl Extensions {
-    pub(crate) fn new(mut all: Vec<Box<dyn Extension>>) -> Self {
-        all.sort_by_key(|it| !it.is_on_demand());
-        let on_demand = all.partition_point(|it| it.is_on_demand());
+    pub(crate) fn new(all: Vec<Box<dyn Extension>>) -> Self {
+        let on_demand = (0..all.len()).filter(|&it| all[it].is_on_demand()).collect();
         let with_state = |it: Box<dyn Extension>| (AtomicBool::new(!it.is_on_demand()), it);
         Self(all.into_iter().map(with_state).collect(), on_demand)
     }
 
     pub(crate) fn demanded(&self) -> impl Iterator<Item = &dyn Extension> {
-        self.0[..self.1].iter().filter(|it| it.0.load(Relaxed)).map(|it| &*it.1)
+        self.1.iter().map(|&it| &self.0[it]).filter(|it| it.0.load(Relaxed)).map(|it| &*it.1)
     }
 
     pub(crate) fn all(&self) -> impl Iterator<Item = &dyn Extension> {

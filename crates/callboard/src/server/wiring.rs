@@ -64,7 +64,7 @@ pub(super) fn wire(server: Server, role: ProcessRole) -> Result<(Wired, Contents
     let (watchdog, started) = (Watchdog::new(observers.clone()), SystemTime::now());
     let telemetry = Telemetry { meters, failures, watchdog, started };
 
-    // Those on demand prepare each tool in this order, and then the others.
+    // They prepare each tool in this order.
     let mut extensions: Vec<Box<dyn Extension>> =
         vec![Box::new(Isolation::new(role, supervisor.clone(), processes.clone()))];
     if !is_worker {

@@ -48,7 +48,6 @@ pub(crate) struct Storage {
     is_durable: bool,
     /// Whether anything has been looked for or stored, so that there may be something to purge.
     is_used: AtomicBool,
-
     /// What its tasks are marked with: [`NAMED`], or the address at which clients find it.
     home: OnceLock<String>,
     /// By the wall clock, since the lease runs out while a laptop sleeps.

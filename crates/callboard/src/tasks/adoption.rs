@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use callboard_store::Stranded;
+use callboard_store::{StoredTask, Stranded};
 
 use super::policy::Policy;
 use super::scheduler::Scheduler;
@@ -35,13 +35,9 @@ impl Scheduler<'_> {
         let stranded = self.store.stranded().await?;
         let ids: Vec<_> = stranded.into_iter().filter(is_ours).map(|task| task.id).collect();
         if !ids.is_empty() {
-            for task in self.store.adopt(&ids, home).await? {
-                tracing::info!(
-                    tool = task.tool,
-                    task = task.id,
-                    "took over an earlier release's task"
-                );
-                asked.remove(&task.id);
+            for StoredTask { tool, id, .. } in self.store.adopt(&ids, home).await? {
+                tracing::info!(tool, task = id, "took over an earlier release's task");
+                asked.remove(&id);
             }
         }
         Ok(())

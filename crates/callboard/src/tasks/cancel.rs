@@ -74,18 +74,14 @@ impl Ledger {
             }
             Err(cause) => {
                 self.storage.complain(&cause);
-                let stored =
-                    StoredTask { stage: Stage::Finished, version: u64::MAX, ..task.clone() };
-                let cancelled = self.watchers.publish(Task { stored, status: by_request() });
+                let cancelled = self.watchers.publish(Task::ended(task, by_request()));
                 self.unwritten.acknowledged.insert(task.id.clone(), cancelled.clone());
                 Some(cancelled)
             }
         };
         // An owner elsewhere finds out at its next tick or write.
-        cancelled
-            .as_ref()
-            .and(self.attempt(&task.id))
-            .inspect(|attempt| attempt.stop(Stop::Cancelled));
+        let attempt = cancelled.as_ref().and(self.attempt(&task.id));
+        attempt.inspect(|attempt| attempt.stop(Stop::Cancelled));
         Ok(cancelled)
     }
 

@@ -21,7 +21,6 @@ use crate::session::{News, Outbox, SUBSCRIPTION_ID, Session};
 /// To the 2025-11-25 session that made the task.
 pub(super) struct StatusPusher {
     session: Weak<Session>,
-
     task: String,
     progress_token: Option<RequestId>,
     last_progress: Mutex<f64>,
@@ -31,7 +30,6 @@ impl StatusPusher {
     pub(super) fn to_client_of(call: &Call, task: &str) -> Option<Arc<dyn Watcher>> {
         Some(Arc::new(Self {
             session: Arc::downgrade(call.input.legacy_session()?),
-
             task: task.into(),
             progress_token: call.conversation.lock().reply.as_ref()?.progress_token.clone(),
             last_progress: Mutex::new(f64::NEG_INFINITY),

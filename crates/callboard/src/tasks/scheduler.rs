@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, SystemTime};
 
 use callboard_protocol::RpcError;
-use callboard_store::{Claimed, Stage, Store, StoredTask};
+use callboard_store::{Claimed, Store};
 use tokio::time::MissedTickBehavior;
 
 use super::Tasks;
@@ -107,14 +107,9 @@ impl Scheduler<'_> {
             let found = self.store.tasks(&ids).await?;
             let present: HashSet<_> = found.iter().map(|task| &task.id).collect();
             for expired in batch.iter().filter(|task| !present.contains(&task.stored.id)) {
-                let stored = StoredTask {
-                    stage: Stage::Finished,
-                    version: u64::MAX,
-                    ..expired.stored.clone()
-                };
-                self.ledger
-                    .watchers
-                    .publish(Task { stored, status: Status::saying(State::Failed, "Expired") });
+                let expired =
+                    Task::ended(&expired.stored, Status::saying(State::Failed, "Expired"));
+                self.ledger.watchers.publish(expired);
             }
             for task in found {
                 self.ledger.note_asked_about(&task);

@@ -90,6 +90,12 @@ impl From<StoredTask> for Task {
 }
 
 impl Task {
+    /// One that is over, though the store does not say so.
+    pub(super) fn ended(task: &StoredTask, status: Status) -> Self {
+        let (stage, version) = (Stage::Finished, u64::MAX);
+        Self { stored: StoredTask { stage, version, ..task.clone() }, status }
+    }
+
     pub(super) fn is_over(&self) -> bool {
         self.stored.stage == Stage::Finished
     }

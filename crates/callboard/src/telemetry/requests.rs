@@ -89,17 +89,13 @@ impl Observer for Spans {
                     "prompt" => span.record("gen_ai.prompt.name", &handler.name),
                     _ => return,
                 };
-                span.record(
-                    "otel.name",
-                    format!("{} {}", KnownMethod::NAMES[method.0], handler.name),
-                );
+                let method = KnownMethod::NAMES[method.0];
+                span.record("otel.name", format!("{method} {}", handler.name));
             }
             Event::RequestEnded(request) if !request.trace.span.is_disabled() => {
                 let (span, error) = (&request.trace.span, ERRORS[error_type(request.outcome)]);
-                request
-                    .outcome
-                    .err()
-                    .map(|it| span.record("rpc.response.status_code", it.to_string()));
+                let code = request.outcome.err().map(|code| code.to_string());
+                span.record("rpc.response.status_code", code);
                 if !error.is_empty() {
                     span.record("error.type", error).record("otel.status_code", "error");
                 }
