@@ -28,7 +28,8 @@ fn a_program_serves_its_own_tools_beside_a_files_and_an_upstreams() {
     assert_eq!(client.call("greet", json!({})).text().trim(), "hi");
 
     let first = client.call("pid", json!({})).text();
-    assert!(client.call("die", json!({})).is_error);
+    let died = client.request("tools/call", json!({ "name": "die" })).unwrap_err();
+    assert_eq!(died.code, callboard::RpcError::INTERRUPTED);
     let second = client.call("pid", json!({})).text();
     assert!(first != second && signal("-0", &second));
     drop(client);

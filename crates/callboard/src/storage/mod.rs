@@ -193,7 +193,8 @@ impl Extension for Arc<Storage> {
     fn start(&self, runtime: &Arc<Runtime>) {
         let purge = async |storage: Self| loop {
             tokio::time::sleep(PURGE_EVERY).await;
-            while storage.is_used.load(Relaxed) && storage.store.purge().await.unwrap_or(false) {}
+            let is_used = storage.is_used.load(Relaxed);
+            while is_used && storage.store.purge().await.unwrap_or(false) {}
         };
         run_in_background(&runtime.supervisor, "purging the store", self.clone(), purge);
     }
