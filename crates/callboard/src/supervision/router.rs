@@ -36,7 +36,7 @@ pub(crate) struct Supervisor {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ActorInfo {
-    /// Its id, for [`ServerHandle::kill_actor`].
+    /// Its id, for [`ServerHandle::kill_actor`](crate::ServerHandle::kill_actor).
     pub id: u64,
     /// Its supervisor's id. The router has none.
     pub supervisor: Option<u64>,
