@@ -32,6 +32,7 @@ macro_rules! kinds {
             fn $convert(self) -> $kind;
         }
 
+        #[diagnostic::do_not_recommend]
         impl $into<()> for $kind {
             fn $convert(self) -> $kind {
                 self
