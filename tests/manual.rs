@@ -15,5 +15,6 @@ pages! {
     limits: "../docs/limits.md",
     long_running_tools: "../docs/long-running-tools.md",
     monitoring: "../docs/monitoring.md",
+    tasks: "../docs/tasks.md",
     writing_tools: "../docs/writing-tools.md",
 }

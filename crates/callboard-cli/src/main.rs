@@ -5,6 +5,7 @@ mod dev;
 mod install;
 mod scaffold;
 mod serve;
+mod tasks;
 mod terminal;
 mod words;
 
@@ -33,6 +34,8 @@ enum Cli {
     Call(client::Call),
     /// Read a resource
     Read(client::Read),
+    /// List, show, retry or cancel a running server's tasks
+    Tasks(tasks::Tasks),
     /// Open the MCP Inspector on a server
     Dev(dev::Dev),
     /// Add a server to a host's configuration
@@ -92,6 +95,7 @@ fn run(given: &ArgMatches) -> Result<ExitCode, Failure> {
         Cli::List(list) => list.run()?,
         Cli::Call(call) => return call.run(),
         Cli::Read(read) => read.run()?,
+        Cli::Tasks(tasks) => tasks.run()?,
         Cli::Dev(dev) => return dev.run(),
         Cli::Install(install) => install.run()?,
         Cli::Completions { shell } => {

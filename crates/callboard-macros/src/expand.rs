@@ -3,8 +3,8 @@
 //! The constructor stays a function because a constant or a unit struct would turn every
 //! variable that shares its name into a pattern.
 
-use proc_macro2::{Span, TokenStream};
-use quote::{format_ident, quote, quote_spanned};
+use proc_macro2::{Span, TokenStream, TokenTree};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::parse::{ParseStream, Parser};
 use syn::spanned::Spanned;
@@ -67,6 +67,9 @@ pub(crate) fn handler(kind: Kind, options: TokenStream, item: TokenStream) -> To
     };
     let resolves =
         (kind == Kind::Tool && has_questions(&parameters)).then(|| quote!(.__resolves(true)));
+    let has_steps = (kind == Kind::Tool
+        && uses_steps(function.block.to_token_stream(), &parameters))
+    .then(|| quote!(.__has_steps(true)));
     let assemble = Ident::new("__assemble", returned);
     let assembler = assembler(kind, &assemble, specs.len());
     let uri = uri.into_iter();
@@ -78,7 +81,7 @@ pub(crate) fn handler(kind: Kind, options: TokenStream, item: TokenStream) -> To
             #function
             #assembler
             let #original = #ident;
-            #made_here #description #resolves #calls
+            #made_here #description #resolves #has_steps #calls
         }
     }
 }
@@ -213,6 +216,24 @@ fn questions(context: &Ident, parameters: &[Parameter]) -> TokenStream {
     code.extend(settle(&mut round));
     code.extend(has_questions(parameters).then(|| quote!(#context.__resolved()?;)));
     code
+}
+
+/// Whether the code calls `step` or `sleep` on a `Context` parameter. A question that comes before
+/// the first such call can then be waited for as a later one is.
+fn uses_steps(code: TokenStream, parameters: &[Parameter]) -> bool {
+    let tokens: Vec<_> = code.into_iter().collect();
+    let is_context = |it: &Parameter| it.owned.to_string().ends_with("Context");
+    let calls = |window: &[TokenTree]| match window {
+        [TokenTree::Ident(on), TokenTree::Punct(dot), TokenTree::Ident(method)] => {
+            dot.as_char() == '.'
+                && ["step", "sleep", "sleep_until"].iter().any(|name| method == name)
+                && parameters.iter().any(|it| it.variable == *on && is_context(it))
+        }
+        _ => false,
+    };
+    let inside =
+        |it: &TokenTree| matches!(it, TokenTree::Group(it) if uses_steps(it.stream(), parameters));
+    tokens.windows(3).any(calls) || tokens.iter().any(inside)
 }
 
 fn has_questions(parameters: &[Parameter]) -> bool {

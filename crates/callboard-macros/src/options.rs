@@ -18,6 +18,8 @@ pub(crate) enum Form {
     Value,
     /// `name = expression`, any number of times.
     Repeated,
+    /// `name = parameter` or `name = "argument"`, any number of times.
+    Argument,
     /// `name = "30s"`.
     Duration,
     /// `name = "10/s"`.
@@ -58,6 +60,7 @@ pub(crate) const TOOL: &Table = &[
     ("memory_limit", Form::Size),
     ("task", Form::Flag),
     ("resumable", Form::Flag),
+    ("key", Form::Argument),
     ("max_attempts", Form::Value),
     ("stall_timeout", Form::Duration),
 ];
@@ -128,7 +131,7 @@ impl Options {
                 continue;
             };
             let is_repeat = self.0[..index].iter().any(|earlier| earlier.path().is_ident(name));
-            if is_repeat && !matches!(form, Form::Repeated) {
+            if is_repeat && !matches!(form, Form::Repeated | Form::Argument) {
                 mistakes.at(method, format!("`{name}` is given twice"));
             } else if let Some(arguments) = mistakes.note(arguments(name, form, option)) {
                 calls.extend(quote_spanned!(option.span()=> .#method(#arguments)));
@@ -151,6 +154,10 @@ fn arguments(name: &str, form: Form, option: &Meta) -> syn::Result<TokenStream> 
         (Form::Flag | Form::Value | Form::Repeated | Form::Default, _, value) => {
             value.ok_or_else(|| wrong(" = value"))?.to_token_stream()
         }
+        (Form::Argument, _, Some(Expr::Path(path))) if let Some(name) = path.path.get_ident() => {
+            syn::ext::IdentExt::unraw(name).to_string().to_token_stream()
+        }
+        (Form::Argument, ..) => text.ok_or_else(|| wrong(" = parameter"))?.to_token_stream(),
         (Form::Duration, ..) => {
             text.as_deref().and_then(duration).ok_or_else(|| wrong(" = \"30s\""))?
         }

@@ -45,7 +45,7 @@ impl Database for crate::StoreError {
 /// | `{lock}` | what makes a query lock its rows |
 /// | `{skip_locked}` | the same, passing over rows that are already locked |
 /// | `{share_lock}` | what keeps a query's rows from being deleted meanwhile |
-/// | `{by_queue}` | any hint that it needs to read the queue by its index |
+/// | `{by_queue}`, `{by_waiting}` | any hint that it needs to read those tasks by their index |
 #[derive(Clone, Debug)]
 pub struct Statement {
     /// The SQL.

@@ -26,7 +26,10 @@ pub use postgres::Postgres;
 pub use schema::FORMAT_VERSION;
 #[cfg(feature = "sqlite")]
 pub use sqlite::Sqlite;
-pub use tasks::{Claimed, Lease, NewTask, Queued, Retry, Stage, StoredTask, Stranded};
+pub use tasks::{
+    Addition, Claimed, History, Lease, NewTask, Queued, Retry, STATUSES, Sequel, Stage, StoredTask,
+    Stranded, Waiting, Written,
+};
 
 /// Why the store did not do something.
 #[derive(Clone, Debug, thiserror::Error)]

@@ -7,7 +7,7 @@ pub const FORMAT_VERSION: usize = MIGRATIONS.len();
 
 /// Each takes the format from one version to the next. One that was released is never edited.
 /// A database fills in `{serial}`: a primary key that counts up.
-const MIGRATIONS: [&str; 1] = [include_str!("format-1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("format-1.sql"), include_str!("format-2.sql")];
 
 /// The migrations that a store of this version still needs.
 #[cfg_attr(

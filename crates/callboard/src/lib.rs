@@ -114,8 +114,8 @@ pub use primitives::Amount;
 pub use runtime::{
     Answer, CompletionRequest, Context, Form, IntoPrompt, IntoResource, IntoTool, ListRoots,
     Middleware, Next, OpenUrl, Progress, Prompt, PromptResult, Question, RawQuestion, Resource,
-    Root, Sample, SampleResult, ServerHandle, SessionWatch, State, Tool, ToolCall, ToolFuture,
-    ToolHandler,
+    Root, Sample, SampleResult, ServerHandle, SessionWatch, State, Step, Tool, ToolCall,
+    ToolFuture, ToolHandler,
 };
 pub use server::{RunningServer, ServeError, Server, worker_entry};
 pub use settings::{LogFormat, Rate};
@@ -147,6 +147,7 @@ pub mod prelude {
 /// What the macros expand to, and what Callboard's other crates use. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
+    pub use crate::admin::admin_token_file;
     pub use crate::authoring::expansion::*;
     pub use crate::authoring::prompt::from_function as prompt;
     pub use crate::authoring::resource::from_function as resource;

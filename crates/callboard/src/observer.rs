@@ -31,6 +31,8 @@ pub(crate) enum Event<'a> {
     /// With the time that it was queued.
     CallStarted(&'a HandlerInfo, Duration),
     CallEnded(&'a CallReport<'a>),
+    /// In place of its end, for a run of a task that has no outcome of its own.
+    CallLeft(&'a HandlerInfo),
     /// A request was answered, though its handler did not run to an end for it.
     CallCounted(&'a HandlerInfo, Outcome),
     RequestEnded(&'a RequestReport<'a>),

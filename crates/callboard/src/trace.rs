@@ -60,6 +60,7 @@ pub(crate) struct Trace {
 }
 
 impl Trace {
+    #[inline]
     pub(crate) fn new(span: Option<Span>, sent: Option<&Carrier>) -> Self {
         let span = span.unwrap_or_else(Span::none);
         let parent = sent.and_then(Carrier::extract);
@@ -68,6 +69,7 @@ impl Trace {
     }
 
     /// Reads its id, which fixes the span's name.
+    #[inline]
     pub(crate) fn begun(mut self) -> Self {
         if !self.span.is_disabled() || self.remote.is_some() {
             let id = self.context().span().span_context().trace_id();

@@ -79,7 +79,7 @@ async fn job_poison(
 }
 
 #[data]
-struct Consent {
+pub(crate) struct Consent {
     ok: bool,
 }
 
@@ -87,7 +87,7 @@ struct Consent {
 #[tool(resumable)]
 async fn approve(context: Context, step_ms: u64) -> Result<&'static str, ToolError> {
     let consent = context.elicit::<Consent>("Approve?").await?;
-    sleep(Duration::from_millis(step_ms)).await;
+    context.step("work", async || crate::flows::pause(step_ms).await).await?;
     Ok(if matches!(consent, Answer::Accepted(Consent { ok: true })) {
         "approved"
     } else {

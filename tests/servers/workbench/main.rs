@@ -2,6 +2,7 @@
 
 mod callers;
 mod faults;
+mod flows;
 mod jobs;
 mod observed;
 mod plain;
@@ -17,6 +18,7 @@ fn main() -> ExitCode {
         .merge(faults::server())
         .merge(processes::server())
         .merge(jobs::server())
+        .merge(flows::server())
         .merge(callers::server())
         .merge(observed::server())
         .run()

@@ -11,8 +11,14 @@ use crate::support::metrics::Scrape;
 use crate::support::served::HttpClient;
 use crate::support::{FOREVER_MS, assert_has};
 
-const ISOLATED_TOOLS: [&str; 5] =
-    ["act_isolated", "isolated", "isolated_spin", "isolated_visit", "job_isolated"];
+const ISOLATED_TOOLS: [&str; 6] = [
+    "act_isolated",
+    "isolated",
+    "isolated_spin",
+    "isolated_visit",
+    "job_isolated",
+    "trip_isolated",
+];
 
 fn visit(client: &HttpClient) -> Value {
     structured(&client.ask(call(1, "isolated_visit", json!({})))).clone()

@@ -20,10 +20,10 @@ const WINDOW: usize = 6;
 const EARLY_LOOK: &str = "early look";
 
 /// A linear congruential generator, with Knuth's constants.
-struct Dice(u64);
+pub(super) struct Dice(pub(super) u64);
 
 impl Dice {
-    fn below(&mut self, bound: usize) -> usize {
+    pub(super) fn below(&mut self, bound: usize) -> usize {
         self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
         (self.0 >> 33) as usize % bound
     }

@@ -25,3 +25,4 @@ mod steering;
 mod store;
 #[cfg(unix)]
 mod succession;
+mod workflows;

@@ -11,3 +11,4 @@ mod library;
 mod pipes;
 mod safety;
 mod support;
+mod tasks;

@@ -71,7 +71,11 @@ impl Home {
 
     /// Serves over HTTP, and returns once the server is ready.
     pub(crate) fn serve(&self, words: &[&str]) -> Served<'_> {
-        let mut command = self.command(&["serve", "--http", "127.0.0.1:0", "--admin", "off"]);
+        self.serve_with_admin("off", words)
+    }
+
+    pub(crate) fn serve_with_admin(&self, admin: &str, words: &[&str]) -> Served<'_> {
+        let mut command = self.command(&["serve", "--http", "127.0.0.1:0", "--admin", admin]);
         let log = fs::File::create(self.path("log")).unwrap();
         let process = command.args(words).stderr(log).spawn().unwrap();
         let mut served = Served { home: self, process, url: String::new() };

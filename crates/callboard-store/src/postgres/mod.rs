@@ -272,6 +272,7 @@ fn translate(sql: &str) -> Arc<str> {
         .replace("{skip_locked}", "FOR UPDATE SKIP LOCKED")
         .replace("{share_lock}", "FOR KEY SHARE")
         .replace("{by_queue}", "")
+        .replace("{by_waiting}", "")
         .into()
 }
 

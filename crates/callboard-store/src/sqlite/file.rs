@@ -56,7 +56,7 @@ impl Place {
             }
         };
         connection.busy_handler(Some(wait_for_lock)).map_err(sql)?;
-        connection.set_prepared_statement_cache_capacity(64);
+        connection.set_prepared_statement_cache_capacity(128);
         connection.set_db_config(KEEP_FILE_ON_CLOSE, true).map_err(sql)?;
         let version = self.version_of(&connection)?;
         if version == 0 && !may_create {

@@ -153,6 +153,7 @@ fn translate(sql: &str) -> String {
         .replace("{share_lock}", "")
         .replace("{skip_locked}", "")
         .replace("{by_queue}", "INDEXED BY callboard_tasks_queued")
+        .replace("{by_waiting}", "INDEXED BY callboard_tasks_waiting")
         .replace('$', "?")
 }
 

@@ -1,21 +1,29 @@
-//! Tasks: queued, then running under a fenced lease, then finished for good.
+//! Tasks: queued, running under a fenced lease or waiting, and at last finished for good.
 
 use std::time::Duration;
 
 use crate::{Result, Row, Store};
+pub use history::{History, STATUSES};
+pub use journal::{Addition, Written};
 pub use queue::{Claimed, NewTask, Queued};
 pub use runs::{Lease, Retry};
+pub use sequels::Sequel;
 pub use strays::Stranded;
+pub use waiting::Waiting;
+
+/// A time that no clock will reach.
+const NEVER: u64 = 1 << 52;
 
 /// A task that outwaits the queue is ended, and so is kept for as long as any that has ended.
 pub(crate) const PURGE: &str = "DELETE FROM callboard_tasks WHERE id IN (
     SELECT id FROM callboard_tasks
-    WHERE expires < {now} AND (stage <> 'queued' OR expires + keep < {now}) LIMIT $1 {skip_locked}
+    WHERE expires < {now} AND (stage <> 'queued' OR expires + keep < {now}) AND has_undo = 0
+    LIMIT $1 {skip_locked}
 ) RETURNING id";
 
 /// SQL with the columns of a [`StoredTask`], but for its outcome, between its two parts.
 macro_rules! with_columns {
-    ($before:expr, $after:literal) => {
+    ($before:expr, $after:expr) => {
         concat!(
             $before,
             " id, caller, tool, stage, version, owner, fence, attempts, max_attempts, created,",
@@ -25,11 +33,30 @@ macro_rules! with_columns {
     };
 }
 
-// After the macro, which they use.
+/// An update that takes effect only while the lease in `$1` and `$2` holds.
+macro_rules! fenced {
+    ($changes:literal) => {
+        with_columns!(
+            concat!(
+                "UPDATE callboard_tasks SET version = version + 1, updated = {now}, ",
+                $changes,
+                " WHERE id = $1 AND fence = $2 AND stage = 'running' RETURNING"
+            ),
+            ""
+        )
+    };
+}
+
+// After the macros, which they use.
+mod history;
+mod journal;
+mod keys;
 mod questions;
 mod queue;
 mod runs;
+mod sequels;
 mod strays;
+mod waiting;
 
 /// Where a task is in its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +65,8 @@ pub enum Stage {
     Queued,
     /// Owned by a member.
     Running,
+    /// Waiting for a time or an answer, with no owner.
+    Waiting,
     /// Over. It never changes again.
     Finished,
 }
@@ -91,6 +120,7 @@ impl StoredTask {
             stage: match &*row.text() {
                 "queued" => Stage::Queued,
                 "running" => Stage::Running,
+                "waiting" => Stage::Waiting,
                 _ => Stage::Finished,
             },
             version: row.number(),

@@ -18,8 +18,14 @@ impl Store {
         Ok(!rows.is_empty())
     }
 
+    /// Forgets the questions with these keys, if the lease holds.
+    pub async fn forget_questions(&self, lease: &Lease, keys: &[String]) -> Result<()> {
+        let Some(forget) = lease.forget_questions(keys) else { return Ok(()) };
+        self.database.run(vec![forget]).await.map(drop)
+    }
+
     /// Replaces a question's body if that is still `open`, and says whether it was. The task's
-    /// version grows, by which its owner notices.
+    /// version grows, by which its owner notices. One that waits becomes due.
     pub async fn answer_question(
         &self,
         (task, key): (&str, &str),
@@ -29,7 +35,8 @@ impl Store {
         // The task's row is locked first, as by every other write to its parts.
         let answer = "UPDATE callboard_task_parts SET body = $4 WHERE part = $2 AND body = $3
             AND task = (SELECT id FROM callboard_tasks WHERE id = $1 {lock}) RETURNING task";
-        let count = "UPDATE callboard_tasks SET version = version + 1
+        let count = "UPDATE callboard_tasks SET version = version + 1,
+                due = CASE stage WHEN 'waiting' THEN {now} ELSE due END
             WHERE id = $1 AND stage <> 'finished'";
         let statements = [
             Statement::new(answer, [task.into(), key.into(), open.into(), answered.into()]),

@@ -5,6 +5,9 @@ use std::time::Duration;
 use super::{StoredTask, all};
 use crate::{Cell, Result, Row, Statement, Store, StoreError};
 
+/// Each write to a task copies its row, so a longer input is kept apart.
+const SHORT_INPUT: usize = 1024;
+
 /// A task to create.
 #[derive(Clone, Debug)]
 pub struct NewTask {
@@ -14,8 +17,10 @@ pub struct NewTask {
     pub caller: String,
     /// The tool's name.
     pub tool: String,
-    /// What a member needs to start it. A task that starts now and only once needs none.
+    /// What a member needs to start it.
     pub input: Option<String>,
+    /// Whether it starts now and only once, so that only an operator will read its input.
+    pub runs_once: bool,
     /// What tells a later deployment whether the task is its own. It is kept only with an input.
     pub home: Option<String>,
     /// What clients are shown of it.
@@ -41,6 +46,8 @@ pub struct Claimed {
     pub input: String,
     /// Its last checkpoint.
     pub checkpoint: Option<String>,
+    /// Whether it has a journal.
+    pub has_journal: bool,
 }
 
 /// The queued tasks of one tool and one caller.
@@ -56,22 +63,39 @@ pub struct Queued {
     pub is_due: bool,
     /// Whether a suspect may: a task that has one attempt left, and whose last was cut off.
     pub has_suspect_due: bool,
+    /// For how long the oldest has been due.
+    pub longest_wait: Duration,
 }
 
 impl Store {
     /// Commits a new task. To start one now, this member's lease must be live.
     pub async fn create(&self, task: NewTask) -> Result<StoredTask> {
+        let created = self.create_keyed(task, None).await?;
+        created.ok_or_else(|| StoreError::Failed("the task was not stored".into()))
+    }
+
+    /// The same, but gives `None` if a task that this deployment made has the key.
+    pub async fn create_keyed(
+        &self,
+        task: NewTask,
+        key: Option<&str>,
+    ) -> Result<Option<StoredTask>> {
         let insert = with_columns!(
             "INSERT INTO callboard_tasks (
                 id, server, deployment, caller, tool, status, max_attempts, keep, stage, owner,
-                fence, attempts, expires, version, created, updated, due, is_retry
+                fence, attempts, expires, version, created, updated, due, is_retry, started,
+                task_key, key_scope, input
             ) VALUES (
                 $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $11, {now} + $12, 1,
-                {now}, {now}, {now}, 0
-            ) RETURNING",
+                {now}, {now}, {now}, 0, CASE $11 WHEN 1 THEN {now} END, $13, $14, $15
+            ) ON CONFLICT DO NOTHING RETURNING",
             ""
         );
         let (who, starts_now) = (&self.who, task.queue_for.is_none());
+        let is_for_the_row =
+            |input: &mut String| task.runs_once && key.is_none() && input.len() <= SHORT_INPUT;
+        let mut input = task.input;
+        let in_row = input.take_if(is_for_the_row);
         let cells = [
             (&task.id).into(),
             (&who.server).into(),
@@ -85,16 +109,18 @@ impl Store {
             starts_now.then(|| who.member.clone()).into(),
             u64::from(starts_now).into(),
             task.queue_for.map_or(Cell::Integer(None), Into::into),
+            key.map(String::from).into(),
+            key.map(|_| who.deployment.clone()).into(),
+            in_row.into(),
         ];
-        let home = task.home.filter(|_| task.input.is_some());
-        let parts =
-            [("input", task.input), ("home", home)].into_iter().filter_map(|(part, body)| {
-                let sql = "INSERT INTO callboard_task_parts (task, part, body) VALUES ($1, $2, $3)";
-                Some(Statement::new(sql, [(&task.id).into(), part.into(), body?.into()]))
-            });
+        let home = task.home.filter(|_| input.is_some());
+        let parts = [("input", input), ("home", home)].into_iter().filter_map(|(part, body)| {
+            let sql = "INSERT INTO callboard_task_parts (task, part, body)
+                    SELECT id, $2, $3 FROM callboard_tasks WHERE id = $1";
+            Some(Statement::new(sql, [(&task.id).into(), part.into(), body?.into()]))
+        });
         let statements = [Statement::new(insert, cells)].into_iter().chain(parts).collect();
-        let created = all(self.database.run(statements).await?).pop();
-        created.ok_or_else(|| StoreError::Failed("the task was not stored".into()))
+        Ok(all(self.database.run(statements).await?).pop())
     }
 
     /// Takes up to `most` of this deployment's tasks that are due, oldest first. No other member
@@ -118,11 +144,13 @@ impl Store {
                 ORDER BY due LIMIT $3 {skip_locked}
             ) UPDATE callboard_tasks SET
                 stage = 'running', owner = $4, status = coalesce($5, status), fence = fence + 1,
-                attempts = attempts + 1, version = version + 1, updated = {now}, expires = NULL
+                attempts = attempts + 1, version = version + 1, updated = {now}, expires = NULL,
+                started = coalesce(started, {now})
             WHERE id IN (SELECT task FROM chosen) RETURNING",
             ", outcome, is_retry, updated - due,
                 (SELECT body FROM callboard_task_parts WHERE task = id AND part = 'input'),
-                (SELECT body FROM callboard_task_parts WHERE task = id AND part = 'checkpoint')"
+                (SELECT body FROM callboard_task_parts WHERE task = id AND part = 'checkpoint'),
+                (SELECT max(part) + 1 FROM callboard_sections WHERE task = callboard_tasks.id)"
         );
         let (deployment, member) = (&self.who.deployment, &self.who.member);
         let cells = [deployment.into(), tool.into(), most.into(), member.into(), status.into()];
@@ -132,6 +160,7 @@ impl Store {
             waited: Duration::from_millis(row.number()),
             input: row.text(),
             checkpoint: row.optional_text(),
+            has_journal: row.number() > 0,
         };
         let mut claimed: Vec<_> = self.run(sql, cells).await?.into_iter().map(read).collect();
         claimed.sort_by_key(|one| std::cmp::Reverse(one.waited));
@@ -141,13 +170,16 @@ impl Store {
     /// Counts this deployment's queue.
     pub async fn queued(&self) -> Result<Vec<Queued>> {
         let sql = "SELECT tool, caller, count(*), count(*) FILTER (WHERE due <= {now}),
-                count(*) FILTER (WHERE due <= {now} AND is_retry > 0 AND attempts + 1 >= max_attempts)
+                count(*) FILTER (WHERE due <= {now} AND is_retry > 0 AND attempts + 1 >= max_attempts),
+                {now} - min(due)
             FROM callboard_tasks {by_queue} WHERE stage = 'queued' AND deployment = $1
             GROUP BY tool, caller";
         let read = |mut row: Row| {
             let (tool, caller, count) = (row.text(), row.text(), row.number() as usize);
             let (due, suspects) = (row.number(), row.number());
-            Queued { tool, caller, count, is_due: due > suspects, has_suspect_due: suspects > 0 }
+            let (is_due, has_suspect_due) = (due > suspects, suspects > 0);
+            let longest_wait = Duration::from_millis(row.number());
+            Queued { tool, caller, count, is_due, has_suspect_due, longest_wait }
         };
         Ok(self.run(sql, [(&self.who.deployment).into()]).await?.into_iter().map(read).collect())
     }

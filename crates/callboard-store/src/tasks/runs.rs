@@ -5,20 +5,6 @@ use std::time::Duration;
 use super::{StoredTask, all};
 use crate::{Cell, Result, Statement, Store};
 
-/// An update that takes effect only while the lease in `$1` and `$2` holds.
-macro_rules! fenced {
-    ($changes:literal) => {
-        with_columns!(
-            concat!(
-                "UPDATE callboard_tasks SET version = version + 1, updated = {now}, ",
-                $changes,
-                " WHERE id = $1 AND fence = $2 AND stage = 'running' RETURNING"
-            ),
-            ""
-        )
-    };
-}
-
 /// The right to write to a running task. It is void once anyone else has ended that run.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Lease {
@@ -36,6 +22,28 @@ impl Lease {
             WHERE id = $1 AND fence = $2 AND stage = 'running' {lock}
             ON CONFLICT (task, part) DO UPDATE SET body = excluded.body RETURNING task";
         Statement::new(sql, [(&self.task).into(), self.fence.into(), part.into(), body.into()])
+    }
+
+    pub(super) fn forget_questions(&self, keys: &[String]) -> Option<Statement> {
+        let sql = "DELETE FROM callboard_task_parts WHERE part IN ({list}) AND task =
+            (SELECT id FROM callboard_tasks WHERE id = $2 AND fence = $3 AND stage = 'running')";
+        let forget = || Statement::new(sql, [keys.into(), (&self.task).into(), self.fence.into()]);
+        (!keys.is_empty()).then(forget)
+    }
+
+    /// Adds this run to the history of a task that has just been queued again.
+    fn note_end(&self, how: &str) -> [Statement; 2] {
+        let note = "INSERT INTO callboard_task_parts (task, part, body)
+            SELECT id, 'attempt_' || fence, '[' || coalesce(started, created) || ',' || updated || $3
+            FROM callboard_tasks WHERE id = $1 AND fence = $2 AND stage = 'queued'
+            ON CONFLICT DO NOTHING";
+        let clear = "UPDATE callboard_tasks SET started = NULL
+            WHERE id = $1 AND fence = $2 AND stage = 'queued'";
+        let (task, fence, how) = (&self.task, self.fence, format!(",\"{how}\"]"));
+        [
+            Statement::new(note, [task.into(), fence.into(), how.into()]),
+            Statement::new(clear, [task.into(), fence.into()]),
+        ]
     }
 }
 
@@ -67,13 +75,14 @@ impl Store {
         checkpoint: String,
         spent: &[String],
     ) -> Result<bool> {
-        let sql = "DELETE FROM callboard_task_parts WHERE part IN ({list}) AND task =
-            (SELECT id FROM callboard_tasks WHERE id = $2 AND fence = $3 AND stage = 'running')";
-        let forget =
-            || Statement::new(sql, [spent.into(), (&lease.task).into(), lease.fence.into()]);
         let mut statements = vec![lease.set_part("checkpoint", checkpoint)];
-        statements.extend((!spent.is_empty()).then(forget));
+        statements.extend(lease.forget_questions(spent));
         Ok(!self.database.run(statements).await?.is_empty())
+    }
+
+    /// Keeps the true cause of a running task's failure, which no client is shown.
+    pub async fn set_cause(&self, lease: &Lease, cause: String) -> Result<()> {
+        self.database.run(vec![lease.set_part("cause", cause)]).await.map(drop)
     }
 
     /// Ends a running task for good.
@@ -98,7 +107,10 @@ impl Store {
             "stage = 'queued', owner = NULL, status = $3, attempts = attempts - 1, is_retry = 0,
             due = {now}, expires = {now} + $4"
         );
-        self.write(lease, sql, [status.into(), queue_for.into()]).await
+        let cells = [(&lease.task).into(), lease.fence.into(), status.into(), queue_for.into()];
+        let statements =
+            [Statement::new(sql, cells)].into_iter().chain(lease.note_end("handed_over"));
+        Ok(all(self.database.run(statements.collect()).await?).pop())
     }
 
     /// Queues running tasks for up to `queue_for`, in one transaction, so that whoever looks at
@@ -110,15 +122,16 @@ impl Store {
         );
         // In one order, so that two members who do this at once cannot deadlock.
         tasks.sort_by(|one, other| one.lease.task.cmp(&other.lease.task));
-        let queue = |Retry { lease: Lease { task, fence }, status, delay, is_counted }| {
-            let (task, fence, refund) = (task.into(), fence.into(), u64::from(!is_counted).into());
+        let queue = |Retry { lease, status, delay, is_counted }| {
+            let (task, fence) = ((&lease.task).into(), lease.fence.into());
+            let refund = u64::from(!is_counted).into();
             let cells = [task, fence, status.into(), delay.into(), queue_for.into(), refund];
-            Statement::new(sql, cells)
+            [Statement::new(sql, cells)].into_iter().chain(lease.note_end("interrupted"))
         };
-        self.database.run(tasks.into_iter().map(queue).collect()).await.map(drop)
+        self.database.run(tasks.into_iter().flat_map(queue).collect()).await.map(drop)
     }
 
-    async fn write<const N: usize>(
+    pub(super) async fn write<const N: usize>(
         &self,
         lease: &Lease,
         sql: &'static str,

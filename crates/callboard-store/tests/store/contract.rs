@@ -29,6 +29,7 @@ impl Site {
 pub(crate) fn queued(id: &str) -> NewTask {
     NewTask {
         home: None,
+        runs_once: false,
         id: id.into(),
         caller: "ada".into(),
         tool: "job".into(),
@@ -150,14 +151,16 @@ pub(crate) async fn claims_go_oldest_first_and_only_to_the_deployment_and_tool(s
         store.create(queued(id)).await.unwrap();
         tick().await;
     }
+    let found = store.queued().await.unwrap();
     let census = Queued {
         tool: "job".into(),
         caller: "ada".into(),
         count: 3,
         is_due: true,
         has_suspect_due: false,
+        longest_wait: found[0].longest_wait.max(Duration::from_millis(10)),
     };
-    assert_eq!(store.queued().await.unwrap(), [census]);
+    assert_eq!(found, [census]);
     let foreign = site.member_of("server", "other data", "two");
     assert!(foreign.claim("job", 9, "").await.unwrap().is_empty());
     assert!(foreign.queued().await.unwrap().is_empty());

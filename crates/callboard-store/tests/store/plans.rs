@@ -16,7 +16,7 @@ const FILL: [&str; 3] = [
     WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 100000)
     SELECT 'task ' || n, 'server', 'deployment', 'caller ' || (n % 50), 'job',
         CASE WHEN n > 90000 THEN 'queued' ELSE 'finished' END, 1, NULL, 0, 0, 3, 0, n, n, n, 0,
-        CASE WHEN n <= 100 THEN n ELSE 9000000000000 + n END, 'status', NULL
+        CASE WHEN n <= 100 THEN n ELSE 9000000000000 + n END, 'status', NULL, NULL, 0, NULL, NULL, NULL
     FROM numbers",
     "INSERT INTO callboard_task_parts SELECT id, 'input', 'input' FROM callboard_tasks",
     "INSERT INTO callboard_records SELECT server, id, expires, 'body' FROM callboard_tasks",
@@ -33,6 +33,15 @@ async fn tick(store: &Store) {
     assert!(store.questions("task 500").await.unwrap().is_empty());
     assert!(store.end_overdue("late".into(), None).await.unwrap().is_empty());
     assert!(!store.purge().await.unwrap());
+    assert!(store.next_due().await.unwrap().is_none());
+    assert!(store.wake_due().await.unwrap().is_empty());
+    assert!(store.waiting().await.unwrap().is_empty());
+    assert!(store.to_clean_up().await.unwrap().is_empty());
+    assert!(store.keyed("key", Some("home")).await.unwrap().is_none());
+    assert!(store.journal("task 500").await.unwrap().is_empty());
+    for filter in [(None, None), (Some("failed"), None), (None, Some("job"))] {
+        assert_eq!(store.browse(filter, (50_000, ""), 100).await.unwrap().len(), 100);
+    }
 }
 
 /// Keeps the plan of each statement that it runs.
@@ -69,8 +78,12 @@ async fn sqlite_scans_no_large_table() {
     let steps = database.1.lock();
     assert!(steps.iter().any(|step| step.contains("SEARCH callboard_tasks")), "{steps:#?}");
     let is_scan = |step: &&String| {
-        let is_small =
-            ["callboard_members", "INDEX callboard_tasks_running", "INDEX callboard_tasks_queued"];
+        let is_small = [
+            "callboard_members",
+            "INDEX callboard_tasks_running",
+            "INDEX callboard_tasks_queued",
+            "INDEX callboard_tasks_to_undo",
+        ];
         let (step, _) = step.split_once(" in EXPLAIN").unwrap();
         step.contains("SCAN callboard_") && !is_small.iter().any(|name| step.contains(name))
     };

@@ -47,9 +47,8 @@ pub(super) fn asset(path: &str) -> Option<(&'static str, &'static str)> {
 pub(super) struct Filter(String);
 
 impl Filter {
-    pub(super) fn parse(query: &str) -> Self {
-        let text = query.split('&').find_map(|pair| pair.strip_prefix("find=")).unwrap_or_default();
-        Self(percent_encoding::percent_decode_str(text).decode_utf8_lossy().trim().to_lowercase())
+    pub(super) fn new(text: &str) -> Self {
+        Self(text.trim().to_lowercase())
     }
 
     fn keeps(&self, call: &Call) -> bool {

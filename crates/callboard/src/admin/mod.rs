@@ -1,19 +1,22 @@
 //! The admin address: metrics, health and the console.
 
 mod console;
+mod token;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use http::header::{self, HeaderName};
-use http::request::Parts;
-use http::{HeaderValue, Method, Response, StatusCode};
-use subtle::ConstantTimeEq;
-
-use crate::runtime::ServerHandle;
+use crate::runtime::{AdminRequest, ServerHandle};
 use crate::telemetry::Telemetry;
 use crate::transport::http::response;
 use crate::transport::{Guard, HttpBody, bearer_token, health, normal_path};
+use http::header::{self, HeaderName};
+use http::request::Parts;
+use http::{HeaderValue, Method, Response, StatusCode};
+
+use token::Token;
+pub(crate) use token::TokenFile;
+pub use token::admin_token_file;
 
 /// The console loads nothing from elsewhere, runs no inline script, and cannot be framed.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; \
@@ -24,6 +27,7 @@ pub(crate) struct Admin {
     telemetry: Telemetry,
     /// Only on loopback. Beyond it, scrapers come by any name, and no page is fooled into it.
     guard: Option<Guard>,
+    token: Token,
 }
 
 impl Admin {
@@ -31,14 +35,24 @@ impl Admin {
         server: ServerHandle,
         telemetry: Telemetry,
         bound_to: SocketAddr,
-    ) -> Arc<Self> {
+    ) -> (Arc<Self>, Option<TokenFile>) {
         let is_loopback = bound_to.ip().to_canonical().is_loopback();
         let guard = is_loopback.then(|| Guard::new(&server.runtime.settings, bound_to));
-        Arc::new(Self { server, telemetry, guard })
+        let given = server.runtime.settings.admin_token.clone();
+        let (token, file) = given.map_or_else(|| Token::make(bound_to), |it| (Token(it), None));
+        (Arc::new(Self { server, telemetry, guard, token }), file)
+    }
+
+    /// What follows the address in a link to the console. It has the token only if that was made here.
+    pub(crate) fn console_path(&self) -> Option<String> {
+        match self.server.runtime.settings.admin_token {
+            Some(_) => Some("/".into()),
+            None => self.has_console().then(|| format!("/#token={}", self.token.0)),
+        }
     }
 
     /// Whether anyone can use the console.
-    pub(crate) fn has_console(&self) -> bool {
+    fn has_console(&self) -> bool {
         self.guard.is_some() || self.server.runtime.settings.admin_token.is_some()
     }
 
@@ -58,7 +72,7 @@ impl Admin {
                 self.render("text/plain; version=0.0.4; charset=utf-8", |it| it.server.metrics())
                     .await
             }
-            _ if !self.has_console() => {
+            _ if !self.has_console() && !self.has_token(&head) => {
                 let why = "Beyond loopback there is only /metrics, unless --admin-token is set.\n";
                 response::text(StatusCode::FORBIDDEN, why)
             }
@@ -84,15 +98,26 @@ impl Admin {
         if !is_same_origin(head) {
             return response::text(StatusCode::FORBIDDEN, "Only the console's own page may ask.\n");
         }
-        if let Some(token) = &self.server.runtime.settings.admin_token
-            && !bearer_token(&head.headers).is_some_and(|sent| sent.ct_eq(token.as_bytes()).into())
-        {
+        let runtime = &self.server.runtime;
+        let query = form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
+        let (method, query) = (&head.method, query.into_owned().collect());
+        let request = AdminRequest { method, path: &path["api/".len()..], query };
+        let served = runtime.extensions.all().find_map(|it| it.administer(&request));
+        // The console's own state holds no argument, result or cause.
+        if (served.is_some() || runtime.settings.admin_token.is_some()) && !self.has_token(head) {
             return response::text(StatusCode::UNAUTHORIZED, "This needs the --admin-token.\n");
+        }
+        if let Some(served) = served {
+            return match served.await {
+                Ok(json) => response::json(StatusCode::OK, json.to_string().into()),
+                Err((status, why)) => response::text(status, why + ".\n"),
+            };
         }
         let call = path.strip_prefix("api/cancel/").and_then(|id| id.parse().ok());
         match (&head.method, call) {
             (&Method::GET, _) if path == "api/state" => {
-                let filter = console::Filter::parse(head.uri.query().unwrap_or_default());
+                let filter =
+                    console::Filter::new(request.query.get("find").map_or("", String::as_str));
                 self.render("application/json", move |admin| console::state(admin, &filter)).await
             }
             (&Method::POST, Some(call)) => {
@@ -106,6 +131,10 @@ impl Admin {
             }
             _ => not_found(),
         }
+    }
+
+    fn has_token(&self, head: &Parts) -> bool {
+        bearer_token(&head.headers).is_some_and(|sent| self.token.is(sent))
     }
 
     /// Hundreds of tools or thousands of calls make work that is not for the event loop.

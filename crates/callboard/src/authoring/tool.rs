@@ -147,10 +147,14 @@ impl Tool {
         /// fails and says so. It has no deadline unless [`timeout`](Self::timeout) sets one, and
         /// [`max_concurrency`](Self::max_concurrency) and [`max_queue`](Self::max_queue) count tasks.
         task(is_task: bool) => self.body.options.is_task = is_task;
-        /// Makes it a [`task`](Self::task) that starts again after a restart, to continue from its
-        /// last [`checkpoint`](crate::Context::checkpoint). What it did after that is done twice.
+        /// Makes it a [`task`](Self::task) that starts again after a restart, with its finished
+        /// [steps](crate::Context::step) and its last [`checkpoint`](crate::Context::checkpoint).
         resumable(is_resumable: bool) => self.body.options.is_resumable = is_resumable;
-        /// Sets how many times a resumable task may start, not counting graceful restarts.
+        /// Makes this argument the task's key, or part of it if it is given several times. A caller who
+        /// repeats a key joins the task that has it. With other arguments, that is an error.
+        key(argument: impl Into<String>) => self.body.options.key.push(argument.into());
+        /// Sets how many times a resumable task may start, not counting graceful restarts. A step that
+        /// finishes begins the count again.
         /// The default is 3.
         max_attempts(attempts: u32) => self.body.options.max_attempts = Some(attempts);
         /// Fails a task that goes this long with no progress, log message or checkpoint. Time spent
@@ -158,6 +162,8 @@ impl Tool {
         stall_timeout(timeout: Duration) => self.body.options.stall_timeout = Some(timeout);
         #[doc(hidden)]
         __resolves(resolves: bool) => self.body.options.resolves = resolves;
+        #[doc(hidden)]
+        __has_steps(has_steps: bool) => self.body.options.has_steps = has_steps;
     }
 
     fn hints(&mut self) -> &mut callboard_protocol::ToolAnnotations {

@@ -36,7 +36,7 @@ impl Target {
 
 pub(super) fn call_tool(
     runtime: &Arc<Runtime>,
-    reply: Reply,
+    reply: Box<Reply>,
     request: &Request<'_>,
     headers: Option<&McpHeaders<'_>>,
 ) {
@@ -57,7 +57,7 @@ pub(super) fn call_tool(
 }
 
 /// Offers a method that the core does not have to the extensions.
-pub(super) fn other_method(runtime: &Arc<Runtime>, reply: Reply, request: &Request<'_>) {
+pub(super) fn other_method(runtime: &Arc<Runtime>, reply: Box<Reply>, request: &Request<'_>) {
     let claim = |it: &dyn Extension| it.method(request, reply.revision, &reply.exchange.caller);
     let claimed = runtime.extensions.in_use().map(claim).find_map(Result::transpose);
     let claimed = claimed.unwrap_or_else(|| Err(RpcError::method_not_found(&request.method)));
@@ -66,7 +66,7 @@ pub(super) fn other_method(runtime: &Arc<Runtime>, reply: Reply, request: &Reque
     start(runtime, reply, request, target);
 }
 
-pub(super) fn get_prompt(runtime: &Arc<Runtime>, reply: Reply, request: &Request<'_>) {
+pub(super) fn get_prompt(runtime: &Arc<Runtime>, reply: Box<Reply>, request: &Request<'_>) {
     start(runtime, reply, request, by_name(&runtime.catalog.prompts, "prompt", request));
 }
 
@@ -84,7 +84,7 @@ fn unknown(kind: &str, name: &str) -> RpcError {
     RpcError::invalid_params(format!("Unknown {kind}: {}", excerpt(name)))
 }
 
-pub(super) fn read_resource(runtime: &Arc<Runtime>, reply: Reply, request: &Request<'_>) {
+pub(super) fn read_resource(runtime: &Arc<Runtime>, reply: Box<Reply>, request: &Request<'_>) {
     let target = required_text("uri", request.params.uri).and_then(|uri| {
         check_length(&uri)?;
         let (entry, arguments) = runtime.catalog.find_resource(&uri).map_err(|why| {
@@ -130,7 +130,7 @@ struct Filled {
     arguments: Option<HashMap<String, String>>,
 }
 
-pub(super) fn complete(runtime: &Arc<Runtime>, reply: Reply, request: &Request<'_>) {
+pub(super) fn complete(runtime: &Arc<Runtime>, reply: Box<Reply>, request: &Request<'_>) {
     let catalog = &runtime.catalog;
     let find = || {
         let Complete { reference, argument, context } = parse_params(runtime, request)?;
@@ -177,7 +177,7 @@ fn room_for_meta(runtime: &Runtime, request: &Request<'_>) -> RpcResult<Charge> 
 
 fn start(
     runtime: &Arc<Runtime>,
-    mut reply: Reply,
+    mut reply: Box<Reply>,
     request: &Request<'_>,
     target: RpcResult<Target>,
 ) {

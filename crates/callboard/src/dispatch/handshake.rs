@@ -22,7 +22,7 @@ struct Initialize<'a> {
     client_info: Option<&'a RawValue>,
 }
 
-pub(super) fn initialize(runtime: &Runtime, mut reply: Reply, request: &Request<'_>) {
+pub(super) fn initialize(runtime: &Runtime, mut reply: Box<Reply>, request: &Request<'_>) {
     let params: Initialize<'_> = match request.parse_params() {
         Ok(params) => params,
         Err(error) => return reply.error(&error),
@@ -48,7 +48,7 @@ pub(super) fn initialize(runtime: &Runtime, mut reply: Reply, request: &Request<
     });
 }
 
-pub(super) fn discover(runtime: &Runtime, reply: Reply) {
+pub(super) fn discover(runtime: &Runtime, reply: Box<Reply>) {
     let (revision, caller) = (reply.revision, reply.exchange.caller.clone());
     reply.result(|result| {
         result.value("supportedVersions", &modern_versions());

@@ -12,7 +12,7 @@ const CURSOR: &str = "after-";
 
 pub(super) fn list(
     runtime: &Runtime,
-    reply: Reply,
+    reply: Box<Reply>,
     request: &Request<'_>,
     member: &'static str,
     registry: &Registry,

@@ -122,7 +122,7 @@ pub(crate) fn request(
     }
 }
 
-fn change_session(reply: Reply, change: RpcResult<Change>) {
+fn change_session(reply: Box<Reply>, change: RpcResult<Change>) {
     match (change, reply.exchange.session.clone()) {
         (Ok(change), Some(session)) => session.change(change, Some(reply)),
         (Ok(_), None) => reply.error(&not_initialized()),

@@ -84,7 +84,7 @@ impl Filter {
     }
 }
 
-pub(super) fn listen(runtime: &Arc<Runtime>, mut reply: Reply, request: &Request<'_>) {
+pub(super) fn listen(runtime: &Arc<Runtime>, mut reply: Box<Reply>, request: &Request<'_>) {
     let open = || {
         let (Params { notifications: filter }, exchange) =
             (parse_params(runtime, request)?, &reply.exchange);
@@ -140,7 +140,7 @@ struct Listen {
 }
 
 struct Open {
-    reply: Reply,
+    reply: Box<Reply>,
     subscriptions: Vec<Subscription>,
     feeds: Vec<Box<dyn Feed>>,
     _busy: Busy,
@@ -185,7 +185,7 @@ impl Listen {
         open.feeds.iter_mut().for_each(|feed| feed.start(&outbox, &id));
     }
 
-    fn close(&self) -> Option<Reply> {
+    fn close(&self) -> Option<Box<Reply>> {
         let Open { reply, .. } = self.open.lock().take()?;
         self.session.sessions.subscriptions.requests.remove(&self.id);
         Some(reply)

@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::fmt::{self, Write};
+use std::time::Duration;
 
 use callboard_protocol::RpcError;
 use futures_util::future::BoxFuture;
@@ -14,7 +15,15 @@ use super::Stop;
 /// Only a message that you pass to a constructor here reaches the client. Any other error, and
 /// a bare string too, converts with `?` into a crash: the client learns only that the call
 /// failed, and the log gets the cause.
-pub struct HandlerError(Box<Failure>);
+pub struct HandlerError(Box<(Failure, Retry)>);
+
+/// When a step tries again after an error.
+#[derive(Clone, Copy)]
+pub(crate) enum Retry {
+    Usual,
+    Never,
+    After(Duration),
+}
 
 pub(crate) type HandlerResult<T> = Result<T, HandlerError>;
 pub(crate) type RpcResult<T> = Result<T, RpcError>;
@@ -28,7 +37,8 @@ pub type ResourceError = HandlerError;
 /// Why a prompt could not be made.
 pub type PromptError = HandlerError;
 
-#[derive(Debug, Serialize, Deserialize)]
+/// A task's journal keeps the first six, so their JSON is part of the store's format.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Failure {
     Message(String),
     NotFound(String),
@@ -69,18 +79,41 @@ impl HandlerError {
         Failure::Internal(cause.to_string()).into()
     }
 
+    /// Marks it as final: a [`Step`](crate::Step) that gets it fails with no further try.
+    #[must_use]
+    pub fn permanent(mut self) -> Self {
+        self.0.1 = Retry::Never;
+        self
+    }
+
+    /// Has a [`Step`](crate::Step) wait this long before its next try, in place of its backoff.
+    #[must_use]
+    pub fn retry_after(mut self, delay: Duration) -> Self {
+        self.0.1 = Retry::After(delay);
+        self
+    }
+
+    pub(crate) fn retry(&self) -> Retry {
+        self.0.1
+    }
+
+    /// The whole truth, for an operator.
+    pub(crate) fn cause(&self) -> String {
+        if let Failure::Internal(cause) = &self.0.0 { cause.clone() } else { self.to_string() }
+    }
+
     pub(crate) fn invalid_arguments(problems: impl fmt::Display) -> Self {
         Failure::InvalidArguments(problems.to_string()).into()
     }
 
     pub(crate) fn into_failure(self) -> Failure {
-        *self.0
+        self.0.0
     }
 }
 
 impl From<Failure> for HandlerError {
     fn from(failure: Failure) -> Self {
-        Self(Box::new(failure))
+        Self(Box::new((failure, Retry::Usual)))
     }
 }
 
@@ -107,14 +140,14 @@ pub(crate) fn with_causes(error: &dyn Error) -> String {
 
 impl fmt::Debug for HandlerError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        self.0.0.fmt(f)
     }
 }
 
 /// Shows no more than a client may read, so that wrapping one error in another leaks nothing.
 impl fmt::Display for HandlerError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &*self.0 {
+        match &self.0.0 {
             Failure::Message(text) | Failure::NotFound(text) | Failure::Denied(text) => text.fmt(f),
             Failure::InvalidArguments(problems) => write!(f, "invalid arguments: {problems}"),
             Failure::Protocol(error) => error.message.fmt(f),

@@ -6,7 +6,7 @@ mod refusal;
 use serde::{Deserialize, Serialize};
 
 pub use error::{DefinitionError, HandlerError, PromptError, ResourceError, ToolError};
-pub(crate) use error::{Failure, HandlerResult, Pending, RpcResult, with_causes};
+pub(crate) use error::{Failure, HandlerResult, Pending, Retry, RpcResult, with_causes};
 pub(crate) use refusal::Refusal;
 
 /// Declares an enum whose variants are the values of a metric's label.
@@ -61,13 +61,15 @@ pub(crate) enum Stop {
     ByOperator,
     /// It was waiting for an answer, and the waiting room was full.
     Displaced,
+    /// Its task only waits, and another run will go on with it.
+    Parked,
 }
 
 impl Stop {
     pub(crate) fn from_level(level: u8) -> Option<Self> {
         use Stop::*;
         let all = [Cancelled, TimedOut, ShuttingDown, SessionEnded, Stalled, ByOperator, Displaced];
-        all.into_iter().find(|stop| *stop as u8 == level)
+        all.into_iter().chain([Parked]).find(|stop| *stop as u8 == level)
     }
 }
 

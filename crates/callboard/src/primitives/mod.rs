@@ -1,5 +1,6 @@
 //! Small tools that know nothing of MCP.
 
+mod clock;
 mod ids;
 mod latch;
 mod lines;
@@ -14,6 +15,7 @@ use std::time::Duration;
 use backon::ExponentialBuilder;
 use tokio::runtime::Handle;
 
+pub(crate) use clock::Clock;
 pub(crate) use ids::{call_id, next_id, random, random_id};
 pub(crate) use latch::Latch;
 pub use lines::Lines;

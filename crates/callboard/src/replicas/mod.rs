@@ -154,7 +154,7 @@ impl Peers for Replicas {
         self.mail.storage.member()
     }
 
-    fn forward(self: Arc<Self>, to: String, request: String, reply: Reply) {
+    fn forward(self: Arc<Self>, to: String, request: String, reply: Box<Reply>) {
         forward(self, to, request, reply);
     }
 }

@@ -37,7 +37,7 @@ pub(crate) fn arguments_as<A: DeserializeOwned>(call: &Call, json: &str) -> Hand
     })
 }
 
-pub(super) fn arguments_as_tree(call: &Call, json: &str) -> HandlerResult<JsonObject> {
+pub(crate) fn arguments_as_tree(call: &Call, json: &str) -> HandlerResult<JsonObject> {
     let rules = &call.entry.parameters.rules;
     offload(json.len(), || {
         let mut checked = rules.check(json, call.entry.conversion);

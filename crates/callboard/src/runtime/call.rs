@@ -10,6 +10,7 @@ use serde_json::Value;
 use tokio::sync::Notify;
 
 use super::questions::Rounds;
+use super::workflow::Workflow;
 use super::{Demand, Entry, Holdings, Input, Notice, Progress, Runtime, Seal, ask_raw};
 use crate::admission::{Charge, Meter, Unread};
 use crate::observer::Event;
@@ -37,13 +38,14 @@ pub(crate) struct Call {
     pub(crate) charge: Charge,
     pub(crate) meter: Meter,
     pub(crate) signals: Signals,
+    pub(crate) workflow: OnceLock<Box<Workflow>>,
 }
 
 /// What has passed between a call and its client.
 #[derive(Default)]
 pub(crate) struct Conversation {
     /// Absent once answered, and while a question has the call parked.
-    pub(crate) reply: Option<Reply>,
+    pub(crate) reply: Option<Box<Reply>>,
     pub(crate) is_concluded: bool,
     /// Whether its counting is left to work that it has started, such as a task.
     pub(crate) is_delegated: bool,
@@ -84,10 +86,15 @@ impl Call {
             charge: Charge::of(input.message.len()),
             meter: Meter::default(),
             signals: Signals::default(),
+            workflow: OnceLock::new(),
             runtime,
             entry,
             input,
         }
+    }
+
+    pub(crate) fn workflow(&self) -> &Workflow {
+        self.workflow.get_or_init(Box::default)
     }
 
     pub(crate) fn time_left(&self) -> Duration {
@@ -163,14 +170,13 @@ impl Call {
         }
     }
 
-    /// Asks the client a question, or saves a checkpoint.
+    /// Asks the client a question, or the task for its journal.
     pub(crate) async fn request(self: &Arc<Self>, request: Demand) -> HandlerResult<Value> {
         match (request, self.input.relay()) {
             (Demand::Question(question, origin), _) => ask_raw(self, question, origin).await,
-            (checkpoint, Some(relay)) => {
-                self.until_stopped(relay.clone().request(checkpoint)).await?
-            }
-            (Demand::Checkpoint(_), None) => Ok(Value::Null),
+            (commit @ Demand::Commit(_), Some(relay)) => relay.clone().request(commit).await,
+            (other, Some(relay)) => self.until_stopped(relay.clone().request(other)).await?,
+            (_, None) => Ok(Value::Null),
         }
     }
 

@@ -13,7 +13,7 @@ use tokio::process::Command;
 
 use super::questions::ask_typed;
 use super::{
-    Answer, Call, Demand, Form, Notice, Progress, Question, ServerHandle, State, on_thread,
+    Answer, Call, Form, Notice, Progress, Question, ServerHandle, State, on_thread, workflow,
 };
 use crate::admission::Unread;
 use crate::caller::{Caller, Claims};
@@ -84,16 +84,16 @@ impl Context {
         self.ask(Form::new(message)).await
     }
 
-    /// Waits for a future, such as a question, in a plain `fn` handler. It gives up when the call
+    /// Waits for a future, such as a step or a question, in a plain `fn` handler. It gives up when the call
     /// is over.
     ///
     /// # Panics
     /// In an `async fn`, which awaits instead.
     pub fn wait<T>(
         &self,
-        future: impl Future<Output = Result<T, HandlerError>>,
+        future: impl IntoFuture<Output = Result<T, HandlerError>>,
     ) -> Result<T, HandlerError> {
-        tokio::runtime::Handle::current().block_on(self.call.until_stopped(future))?
+        workflow::block_on(&self.call, future.into_future())
     }
 
     /// Who is calling, by the token of this request. A task keeps the claims that it was made
@@ -231,10 +231,10 @@ impl Context {
 
 /// What a task's handler can do beyond any other.
 impl Context {
-    /// The id of the task that this call runs, if it does. It is the same in every attempt, and
-    /// whoever knows it may be able to read the result.
+    /// The id of the task that this call runs, if it does. It is the same in every attempt and in
+    /// the task's clean-up. Whoever knows it may be able to read the result.
     pub fn task_id(&self) -> Option<&str> {
-        self.call.input.task_run().map(|run| &*run.task)
+        self.call.input.task_run().map(|run| run.lineage.undoes.as_deref().unwrap_or(&run.task))
     }
 
     /// Which attempt at a [`resumable`](crate::Tool::resumable) task this is, from 1. Only a
@@ -243,16 +243,18 @@ impl Context {
         self.call.input.task_run().map_or(1, |run| run.number.try_into().unwrap_or(u32::MAX))
     }
 
-    /// Whether this run was stopped only so that another can go on with the task, as in a restart.
+    /// Whether this run was stopped only so that another can go on with the task, as in a restart
+    /// or a long sleep.
     /// What a cancelled run would undo, such a run should keep.
     pub fn is_handed_over(&self) -> bool {
         let is_resumable = self.call.input.task_run().is_some_and(|run| run.is_resumable);
-        is_resumable && self.call.stop_reason() == Some(Stop::ShuttingDown)
+        is_resumable && matches!(self.call.stop_reason(), Some(Stop::ShuttingDown | Stop::Parked))
     }
 
     /// The last [`checkpoint`](Self::checkpoint) of the task's earlier runs, if there was one.
     pub fn resumed<T: DeserializeOwned>(&self) -> Result<Option<T>, HandlerError> {
         self.call.conversation.lock().has_used_checkpoint = true;
+        workflow::note_resumed(&self.call);
         let saved = self.call.input.task_run().and_then(|run| run.checkpoint.as_deref());
         saved.map(serde_json::from_str).transpose().map_err(|error| {
             HandlerError::internal(format!("the task's checkpoint does not fit its type: {error}"))
@@ -273,7 +275,7 @@ impl Context {
                 false => Ok(json),
             }
         });
-        async { self.call.request(Demand::Checkpoint(json?)).await.map(drop) }
+        async { workflow::checkpoint(&self.call, json?).await }
     }
 }
 

@@ -54,13 +54,18 @@ pub(super) fn conclude(call: &Call, result: HandlerResult<Output>) {
     }
 }
 
-/// Logs and counts a call's end, and gives what the client may be told of it.
-pub(crate) fn account(call: &Call, result: HandlerResult<Output>) -> (Outcome, Told) {
-    let (outcome, told) = match result.map_err(HandlerError::into_failure) {
+/// Logs a call's end, and gives what the client may be told of it.
+pub(crate) fn judge(call: &Call, result: HandlerResult<Output>) -> (Outcome, Told) {
+    match result.map_err(HandlerError::into_failure) {
         Ok(Output::Tool(it)) if it.is_error => (Outcome::ToolError, Some(Ok(Output::Tool(it)))),
         Ok(output) => (Outcome::Ok, Some(Ok(output))),
         Err(failure) => call.in_scope(|| explain(call, failure)),
-    };
+    }
+}
+
+/// The same, and counts it.
+pub(crate) fn account(call: &Call, result: HandlerResult<Output>) -> (Outcome, Told) {
+    let (outcome, told) = judge(call, result);
     let Call { id, trace, runtime, .. } = call;
     let (id, handler) = (*id, &*call.entry.info);
     if call.input.is_for_handler() {
@@ -142,7 +147,7 @@ fn phrase(call: &Call, code: i32, text: Option<String>) -> RpcResult<Output> {
     })
 }
 
-fn write(call: &Call, mut reply: Reply, output: Output) {
+fn write(call: &Call, mut reply: Box<Reply>, output: Output) {
     let revision = reply.revision;
     match output {
         Output::Tool(mut result) => {

@@ -144,6 +144,10 @@ pub(crate) struct ToolOptions {
     pub(crate) stall_timeout: Option<Duration>,
     /// Whether it has `#[resolve]` parameters.
     pub(crate) resolves: bool,
+    /// Whether its function is known to use steps, and so expects to be run again from its first line.
+    pub(crate) has_steps: bool,
+    /// The arguments that make up its tasks' key.
+    pub(crate) key: Vec<String>,
 }
 
 pub(crate) struct ResourceBody {

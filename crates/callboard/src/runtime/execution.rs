@@ -8,25 +8,27 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::OptionFuture;
-use ractor::{Actor, ActorRef};
+use ractor::{Actor, ActorCell, ActorRef, ActorStatus};
+use tokio::task::coop::unconstrained;
 use tokio::time::Instant;
 
 use super::ending::conclude;
 use super::permits::leave_queue;
 use super::questions::park_if_asking;
-use super::{Body, Call, Context, Next, Output, Purpose, Runtime};
+use super::{Body, Call, Context, Next, Output, Purpose, workflow};
 use crate::admission::{Permit, Permits};
 use crate::observer::{ActorKind, Event};
 use crate::outcome::{HandlerError, Outcome, Stop, Stoppable};
 use crate::session::{Busy, Reply};
-use crate::supervision::{ActorResult, Phase, spawn_under, watch_poll};
+use crate::supervision::{ActorResult, Phase, watch_poll};
 
 /// Proxies give up on a response that shows no sign of life, so a slow one becomes a stream.
 const SLOW_AFTER: Duration = Duration::from_secs(1);
 
 /// Admits a call and starts its actor, or refuses it.
-pub(crate) fn launch(call: Arc<Call>, mut reply: Reply) {
+pub(crate) fn launch(call: Arc<Call>, mut reply: Box<Reply>) {
     let (input, entry) = (&call.input, &call.entry);
     match call.runtime.admission.admit(&input.caller, &entry.gate, input.message.len()) {
         Ok(permits) => {
@@ -43,24 +45,23 @@ pub(crate) fn launch(call: Arc<Call>, mut reply: Reply) {
 
 /// Starts the actor of a call that has its permits, after waiting so long for them elsewhere.
 pub(crate) fn execute(call: Arc<Call>, permits: Permits, waited: Duration) {
-    let Runtime { observers, supervisor, .. } = &*call.runtime;
+    let observers = &call.runtime.observers;
     if call.input.is_for_handler() {
         observers.emit(Event::CallAdmitted(&call.entry.info, call.input.arguments()));
     }
     let waited = permits.queued.is_none().then_some(waited);
     call.holdings.lock().permits = permits;
-    let mut busy = call.input.session.as_ref().map(Busy::new);
-    let parent = busy.as_mut().and_then(|busy| busy.actor.take());
-    let parent = parent.unwrap_or_else(|| supervisor.router().clone());
+    let busy = call.input.session.as_ref().map(Busy::new);
     observers.emit(Event::ActorStarted(ActorKind::Execution));
-    let guard = Guard { call, waited, is_listed: false, result: None, _busy: busy };
-    spawn_under(parent, Execution, Some(Box::new(guard)));
+    let guard = Guard { call, waited, is_listed: false, result: None, busy };
+    // Its `pre_start` never waits, so neither does this.
+    unconstrained(Execution::spawn(None, Execution, Some(Box::new(guard)))).now_or_never();
 }
 
 /// It takes two shortcuts, each measured on a small call (see docs/architecture.md).
 ///
-/// It works in `post_start` and unlinks itself when it has succeeded, so its supervisor hears only
-/// of failures. A `Run` message and a linked exit wake the Router's thread: 50% more CPU on HTTP.
+/// It works in `post_start`, and is linked to its supervisor only while it waits or when it fails. A
+/// `Run` message and a linked exit would wake the Router's thread, for over 50% more CPU on HTTP.
 struct Execution;
 
 /// The second shortcut: once unlinked, it leaves with this, which no one sees. `stop` would start
@@ -85,9 +86,8 @@ impl Actor for Execution {
 
     async fn post_start(&self, myself: ActorRef<()>, guard: &mut Self::State) -> ActorResult<()> {
         if let Some(mut guard) = guard.take() {
-            guard.run().await?;
+            guard.run(&myself).await?;
         }
-        myself.try_get_supervisor().into_iter().for_each(|parent| myself.unlink(parent));
         Err(Box::new(Finished))
     }
 }
@@ -100,16 +100,21 @@ struct Guard {
     waited: Option<Duration>,
     is_listed: bool,
     result: Option<CallResult>,
-    _busy: Option<Busy>,
+    busy: Option<Busy>,
 }
 
 type CallResult = Result<Output, HandlerError>;
 type Panic = Box<dyn Any + Send>;
 
 impl Guard {
-    async fn run(&mut self) -> Result<(), Panicked> {
-        let Self { call, waited, is_listed, result, .. } = self;
+    async fn run(&mut self, myself: &ActorCell) -> Result<(), Panicked> {
+        let Self { call, waited, is_listed, result, busy } = self;
         let call = &*call;
+        let session = busy.as_ref().and_then(|busy| busy.actor.as_ref());
+        let parent = session.unwrap_or_else(|| call.runtime.supervisor.router());
+        if parent.get_status() >= ActorStatus::Stopping {
+            return Ok(());
+        }
         let mut work = pin!(perform(call, *waited));
         let mut work = poll_fn(|cx| {
             let _watched = watch_poll(call.entry.info.id);
@@ -124,13 +129,21 @@ impl Guard {
             // Left for the drop, so that the call's permits are free as soon as its reply is.
             Poll::Ready(ran) => ran.map(|finished| *result = Some(finished)),
             Poll::Pending => {
+                myself.link(parent.clone());
+                // Its supervisor has died meanwhile, and would have taken it along.
+                if myself.try_get_supervisor().is_none() {
+                    return Ok(());
+                }
                 *is_listed = true;
                 call.conversation.lock().long_text = None;
                 call.runtime.calls.by_id.insert(call.id, call.clone());
-                Box::pin(supervise(call, &mut work)).await
+                Box::pin(supervise(call, &mut work))
+                    .await
+                    .inspect(|()| myself.unlink(parent.clone()))
             }
         };
         ran.map_err(|panic| {
+            myself.link(parent.clone());
             conclude(call, Err(HandlerError::internal(format!("panic: {}", panic_text(&panic)))));
             Panicked(call.holdings.lock().permits.server.take())
         })
@@ -177,7 +190,10 @@ async fn perform(call: &Arc<Call>, waited: Option<Duration>) -> CallResult {
         (Purpose::Operation(operation), _) => operation(context.call).await,
         (_, Body::Methods) => Err(HandlerError::internal("no method was named")),
         (_, Body::Tool(tool)) => {
-            let mut result = Next::start(tool, context).await.and_then(|it| tool.checked(it));
+            let mut result = match workflow::has_journal(call) {
+                true => Box::pin(workflow::run(context, tool)).await,
+                false => Next::start(tool, context).await.and_then(|it| tool.checked(it)),
+            };
             for finish in &tool.finishers {
                 result = finish(call.clone(), result).await;
             }

@@ -1,5 +1,6 @@
 //! How a service adds to what the core does. The core knows it only by this trait.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -73,6 +74,11 @@ pub(crate) trait Extension: Send + Sync {
         None
     }
 
+    /// Serves a request to the admin address under `/api/`. Its sender has the admin token.
+    fn administer(&self, request: &AdminRequest<'_>) -> Option<BoxFuture<'static, AdminResponse>> {
+        None
+    }
+
     /// Adds the gauges that are sampled at a scrape.
     fn sample(&self, runtime: &Runtime, scrape: &mut Scrape) {}
 
@@ -87,6 +93,16 @@ pub(crate) trait Extension: Send + Sync {
 
 /// `None` leaves a request to others.
 pub(crate) type Claim<With> = Result<Option<(Operation, With)>, RpcError>;
+
+pub(crate) struct AdminRequest<'a> {
+    pub(crate) method: &'a http::Method,
+    /// What follows `/api/`.
+    pub(crate) path: &'a str,
+    pub(crate) query: HashMap<String, String>,
+}
+
+/// JSON, or a refusal with its reason.
+pub(crate) type AdminResponse = Result<Value, (http::StatusCode, String)>;
 
 /// A kind of client, as one extension sees it.
 #[derive(Clone, Copy)]

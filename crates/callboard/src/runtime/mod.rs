@@ -17,26 +17,30 @@ mod progress;
 mod questions;
 mod register;
 mod relay;
+mod workflow;
 
 use std::sync::Arc;
 
 use crate::admission::Admission;
 use crate::observer::Observers;
+use crate::primitives::Clock;
 use crate::session::{Responder, Sessions};
 use crate::settings::Settings;
 use crate::supervision::{Lifecycle, Pool, Processes, Supervisor};
-pub(crate) use arguments::{arguments_as, room_for_arguments};
+pub(crate) use arguments::{arguments_as, arguments_as_tree, room_for_arguments};
 pub(crate) use call::{Call, WaitingCalls};
 pub(crate) use catalog::{Catalog, LONGEST_URI, Registry};
 pub use context::{CompletionRequest, Context, SessionWatch};
-pub(crate) use ending::{Output, account, tool_error, write_completion};
+pub(crate) use ending::{Output, account, judge, tool_error, write_completion};
 pub(crate) use entry::{
     ANY_ARGUMENT, Body, Common, Completer, Entry, Handler, Parameters, PromptBody, ResourceBody,
     ToolBody, ToolOptions,
 };
 pub use entry::{Executor, Prompt, PromptResult, Resource, Tool};
 pub(crate) use execution::{execute, launch};
-pub(crate) use extension::{Audience, Claim, Extension, Extensions, Feed, FindFeed, Operation};
+pub(crate) use extension::{
+    AdminRequest, AdminResponse, Audience, Claim, Extension, Extensions, Feed, FindFeed, Operation,
+};
 pub use handle::{IntoPrompt, IntoResource, IntoTool, ServerHandle};
 pub(crate) use input::{Arguments, Input, Purpose, introduction};
 pub use middleware::{Middleware, Next, ToolCall, ToolFuture, ToolHandler};
@@ -48,10 +52,13 @@ pub use questions::{
     Answer, Form, ListRoots, OpenUrl, Question, RawQuestion, Root, Sample, SampleResult,
 };
 pub(crate) use questions::{
-    Round, Seal, ask_raw, malformed_response, parked_call_is_gone, parse_responses, read_round,
+    Round, Seal, ask_raw, digest, malformed_response, parked_call_is_gone, parse_responses,
+    read_round,
 };
 pub(crate) use register::THREADS_FOR_ONE_HANDLER;
 pub(crate) use relay::{Demand, Invocation, Notice, Origin, Relay, TaskRun};
+pub use workflow::Step;
+pub(crate) use workflow::{Commit, JournalEntry, StepKind};
 
 /// The parts of the core that a call can reach. It has no methods, and no service is in it.
 // Aligned away from its `Arc`'s count, which every call changes.
@@ -69,4 +76,5 @@ pub(crate) struct Runtime {
     pub(crate) catalog: Arc<Catalog>,
     pub(crate) extensions: Extensions,
     pub(crate) calls: WaitingCalls,
+    pub(crate) clock: Clock,
 }

@@ -2,6 +2,7 @@
 
 use std::future::pending;
 use std::sync::Arc;
+use std::time::Duration;
 
 use callboard_protocol::{
     ClientCapabilities, Implementation, JsonObject, LogLevel, RawJson, Revision,
@@ -10,7 +11,9 @@ use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Arguments, Call, Input, Limits, Output, Progress, Purpose, RawQuestion};
+use super::{
+    Arguments, Call, Commit, Input, JournalEntry, Limits, Output, Progress, Purpose, RawQuestion,
+};
 use crate::caller::Caller;
 use crate::outcome::{HandlerResult, Pending, RpcResult};
 use crate::trace::Carrier;
@@ -44,6 +47,16 @@ pub(crate) trait Relay: Send + Sync {
 pub(crate) enum Notice {
     Progress(Progress),
     Log(LogLevel, Value),
+    /// What it is doing now, and for how long it means to say no more.
+    Step(String, Duration),
+    /// That silence is over.
+    Awake,
+    /// It only waits: for so long, or until one of so many questions is answered.
+    Park {
+        wait: Duration,
+        questions: usize,
+        shown: String,
+    },
 }
 
 /// What a handler waits for.
@@ -51,23 +64,28 @@ pub(crate) enum Notice {
 pub(crate) enum Demand {
     Question(RawQuestion, Origin),
     Checkpoint(String),
+    /// The JSON of each entry of its journal.
+    Journal,
+    Commit(Commit),
 }
 
 /// Where in a handler a question is asked.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Origin {
     /// By the `#[resolve]` parameter with this name.
     Parameter(String),
     /// Before any use of a checkpoint.
     Prologue,
     Body,
+    /// As a step, whose entry will keep the answer.
+    Step(Box<JournalEntry>),
 }
 
 /// All that such a call knows of its request. As a task's input, it is part of the store's format.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Invocation {
     revision: Revision,
-    arguments: Box<str>,
+    pub(crate) arguments: Box<str>,
     pub(crate) capabilities: ClientCapabilities,
     pub(crate) client: Option<Implementation>,
     pub(crate) meta: RawJson,
@@ -76,6 +94,23 @@ pub(crate) struct Invocation {
     pub(crate) resolved: JsonObject,
     pub(crate) attempt: Option<TaskRun>,
     pub(crate) trace: Carrier,
+    #[serde(default)]
+    pub(crate) lineage: Lineage,
+}
+
+/// What a task has from the one that it retries or cleans up after.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Lineage {
+    /// That task's id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) follows: Option<String>,
+    /// In a clean-up, the id of the task whose steps it undoes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) undoes: Option<String>,
+    /// What its steps' keys are made from, in place of its own id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) key_seed: Option<String>,
 }
 
 /// What a handler knows of the task that it runs for.
@@ -85,6 +120,10 @@ pub(crate) struct TaskRun {
     pub(crate) number: u64,
     pub(crate) checkpoint: Option<String>,
     pub(crate) is_resumable: bool,
+    pub(crate) has_journal: bool,
+    pub(crate) lineage: Lineage,
+    /// The shortest wait for which the run ends, if it ever does.
+    pub(crate) parks_after: Option<Duration>,
 }
 
 pub(crate) struct Relayed {
@@ -107,6 +146,7 @@ impl Invocation {
             resolved,
             attempt: input.task_run().cloned(),
             trace: call.trace.carrier(),
+            lineage: Lineage::default(),
         }
     }
 

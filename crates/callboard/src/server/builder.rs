@@ -33,6 +33,8 @@ pub struct Server {
     pub(crate) recorder: Recorder,
     pub(crate) token_counter: Option<Box<dyn TokenCounter>>,
     pub(crate) verifier: Option<Box<dyn Verifier>>,
+    /// Under the test client.
+    pub(crate) rig: Option<super::Rig>,
 }
 
 /// What a server brings along when it is mounted in another.
@@ -66,9 +68,9 @@ impl Server {
     /// A server with this name and nothing to offer yet.
     pub fn new(name: impl Into<String>) -> Self {
         let implementation = Implementation { name: name.into(), ..Default::default() };
-        let (catalog, settings, contents, token_counter, verifier) = Default::default();
+        let (catalog, settings, contents, token_counter, verifier, rig) = Default::default();
         let recorder = Recorder::new();
-        Self { implementation, catalog, settings, contents, recorder, token_counter, verifier }
+        Self { implementation, catalog, settings, contents, recorder, token_counter, verifier, rig }
     }
 
     /// The recorder whose series are on `/metrics`. [`run`](Self::run) makes it the program's

@@ -2,6 +2,7 @@
 
 mod builder;
 mod mounted;
+mod rig;
 mod run;
 mod running;
 mod shutdown;
@@ -14,6 +15,7 @@ use std::net::SocketAddr;
 
 use crate::outcome::DefinitionError;
 pub use builder::Server;
+pub(crate) use rig::Rig;
 pub use running::RunningServer;
 pub use worker::worker_entry;
 

@@ -26,6 +26,7 @@ pub struct RunningServer {
     pub(super) http: Option<(SocketAddr, HttpListener)>,
     pub(super) admin: Option<(SocketAddr, HttpListener)>,
     pub(super) stdio: Option<Connection>,
+    pub(super) token_file: Option<crate::admin::TokenFile>,
 }
 
 impl RunningServer {

@@ -41,8 +41,8 @@ impl Server {
     pub(super) async fn prepare(self, role: ProcessRole) -> Result<RunningServer, ServeError> {
         let (wired, contents) = wire(self, role)?;
         let runtime = wired.runtime.clone();
-        let (mounted, http, admin, stdio) = Default::default();
-        let mut running = RunningServer { wired, mounted, http, admin, stdio };
+        let (mounted, http, admin, stdio, token_file) = Default::default();
+        let mut running = RunningServer { wired, mounted, http, admin, stdio, token_file };
         Mounted::register(&runtime, contents, None, running.mounted.get_mut())?;
         running.listen().await?;
         Ok(running)
@@ -113,10 +113,11 @@ impl RunningServer {
         let _entered = own_loop.enter();
         let bound = bind(wanted).or_else(|error| spare.map_or(Err(error), bind));
         let (socket, bound) = bound.map_err(cannot_listen(name))?;
-        let admin = Admin::new(self.handle(), self.wired.telemetry.clone(), bound);
-        if admin.has_console() {
-            tracing::info!(target: ADDRESSES, "serving the console at http://{bound}/");
+        let (admin, token_file) = Admin::new(self.handle(), self.wired.telemetry.clone(), bound);
+        if let Some(path) = admin.console_path() {
+            tracing::info!(target: ADDRESSES, "serving the console at http://{bound}{path}");
         }
+        self.token_file = token_file;
         let serve = move |request: http::Request<_>| admin.clone().serve(request.into_parts().0);
         let limits = (MOST_ADMIN_CONNECTIONS, Phase::Stopped, settings.client_timeout);
         self.admin = Some((bound, HttpListener::serve(&runtime.supervisor, socket, limits, serve)));

@@ -29,11 +29,20 @@ pub(super) struct Wired {
     pub(super) storage: Arc<Storage>,
     pub(super) http: HttpParts,
     pub(super) telemetry: Telemetry,
+    pub(super) tasks: Arc<Tasks>,
 }
 
 pub(super) fn wire(server: Server, role: ProcessRole) -> Result<(Wired, Contents), ServeError> {
-    let Server { implementation, catalog, settings, contents, token_counter, verifier, recorder } =
-        server;
+    let Server {
+        implementation,
+        catalog,
+        settings,
+        contents,
+        token_counter,
+        verifier,
+        recorder,
+        rig,
+    } = server;
     settings.check().map_err(ServeError::Setting)?;
     let (settings, catalog) = (Arc::new(settings), Arc::new(catalog));
     let uplink = if let ProcessRole::Worker(uplink) = &role { Some(uplink.clone()) } else { None };
@@ -52,7 +61,8 @@ pub(super) fn wire(server: Server, role: ProcessRole) -> Result<(Wired, Contents
     let replays = Arc::<Replays>::default();
     let gives_way = replays.clone();
     let admission = Admission::new(&settings, &supervisor, move |limit| gives_way.give_way(limit));
-    let storage = Storage::new(&implementation.name, &settings, admission.clone());
+    let connect = |database| if let Some(rig) = &rig { rig.connect(database) } else { database };
+    let storage = Storage::new(&implementation.name, &settings, admission.clone(), connect);
     let storage =
         storage.inspect_err(|_| supervisor.router().kill()).map_err(ServeError::Setting)?;
     let mail = Mail::new(storage.clone());
@@ -64,13 +74,15 @@ pub(super) fn wire(server: Server, role: ProcessRole) -> Result<(Wired, Contents
     let (watchdog, started) = (Watchdog::new(observers.clone()), SystemTime::now());
     let telemetry = Telemetry { meters, failures, watchdog, started };
 
+    let tasks = Tasks::new(mail.clone(), settings.clone(), recorder, rig.is_some());
+
     // They prepare each tool in this order.
     let mut extensions: Vec<Box<dyn Extension>> =
         vec![Box::new(Isolation::new(role, supervisor.clone(), processes.clone()))];
     if !is_worker {
         extensions.extend([
             Box::new(telemetry.clone()) as Box<dyn Extension>,
-            Box::new(Tasks::new(mail.clone(), settings.clone(), recorder)),
+            Box::new(tasks.clone()),
             Box::new(Paging::new(storage.clone(), settings.clone())),
             Box::new(storage.clone()),
             Box::new(stored.clone()),
@@ -91,6 +103,7 @@ pub(super) fn wire(server: Server, role: ProcessRole) -> Result<(Wired, Contents
         responder: Arc::new(Responder::new(implementation, admission.clone(), observers.clone())),
         extensions: Extensions::new(extensions),
         calls: WaitingCalls::default(),
+        clock: rig.map(|rig| rig.clock).unwrap_or_default(),
         settings,
         observers,
         supervisor,
@@ -102,7 +115,7 @@ pub(super) fn wire(server: Server, role: ProcessRole) -> Result<(Wired, Contents
     let upkept = (runtime.clone(), replays.clone());
     run_in_background(&runtime.supervisor, "upkeep", upkept, keep_house);
     let http = HttpParts { auth, stored, replays, replicas };
-    Ok((Wired { runtime, storage, http, telemetry }, contents))
+    Ok((Wired { runtime, storage, http, telemetry, tasks }, contents))
 }
 
 async fn keep_house((runtime, replays): (Arc<Runtime>, Arc<Replays>)) {

@@ -89,7 +89,7 @@ impl Busy {
     }
 
     /// Has the actor store the session. A change that was made here comes with its request.
-    pub(super) fn save(mut self, made_here: Option<(Change, Reply)>) {
+    pub(super) fn save(mut self, made_here: Option<(Change, Box<Reply>)>) {
         if let Some(actor) = self.actor.take() {
             let _ = actor.send_message(SessionMessage::Save(self, made_here));
         }
@@ -109,11 +109,10 @@ impl Drop for Busy {
 
 struct SessionActor;
 
-#[expect(clippy::large_enum_variant, reason = "ractor boxes each message")]
 enum SessionMessage {
     /// Goes to sleep, if nothing has happened for long enough.
     CheckIdle,
-    Save(Busy, Option<(Change, Reply)>),
+    Save(Busy, Option<(Change, Box<Reply>)>),
 }
 
 impl Actor for SessionActor {

@@ -34,7 +34,7 @@ pub(crate) trait Peers: Send + Sync {
     }
 
     /// Has the process of this name serve a request, since the call that it is for waits there.
-    fn forward(self: Arc<Self>, _to: String, _request: String, _reply: Reply) {}
+    fn forward(self: Arc<Self>, _to: String, _request: String, _reply: Box<Reply>) {}
 }
 
 /// Its JSON passes between the releases of a rolling upgrade.

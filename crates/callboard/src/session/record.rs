@@ -106,7 +106,7 @@ impl Session {
 
     /// Makes a change, and answers its request once it is stored. One from another replica has no
     /// request. Storing that again mends any two that crossed.
-    pub(crate) fn change(self: &Arc<Self>, change: Change, reply: Option<Reply>) {
+    pub(crate) fn change(self: &Arc<Self>, change: Change, reply: Option<Box<Reply>>) {
         let changed = match change {
             Change::Subscribe(topic) => self.subscribe(topic.into()),
             Change::SubscribeTo(ref uri) => self.subscribe(Interest::in_resource(uri)),

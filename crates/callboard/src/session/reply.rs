@@ -124,11 +124,12 @@ impl Reply {
         (id, request): (RequestId, &Request<'_>),
         revision: Revision,
         headers: Option<&McpHeaders<'_>>,
-    ) -> Self {
+    ) -> Box<Self> {
         let method = KnownMethod::of(&request.method);
         let arrival = Arrival { id: &id, method, revision, is_http: headers.is_some() };
         let span = responder.observers.0.iter().find_map(|it| it.span_for(&arrival));
-        Self {
+        // Boxed, since it is handed on many times.
+        Box::new(Self {
             trace: Trace::new(span, Carrier::sent_with(request, headers).as_ref()),
             progress_token: request.params.meta.progress_token.and_then(RequestId::parse),
             started: Instant::now(),
@@ -142,7 +143,7 @@ impl Reply {
             revision,
             responder,
             method,
-        }
+        })
     }
 
     /// Names the handler, which a client cannot make up.
@@ -161,12 +162,12 @@ impl Reply {
         self.registration = Some(session.register(&self.id, work));
     }
 
-    pub(crate) fn result(self, members: impl FnOnce(&mut ObjectWriter<'_>)) {
+    pub(crate) fn result(self: Box<Self>, members: impl FnOnce(&mut ObjectWriter<'_>)) {
         self.result_of_type("complete", None, members);
     }
 
     pub(crate) fn result_of_type(
-        self,
+        self: Box<Self>,
         result_type: &'static str,
         meta: Option<&JsonObject>,
         members: impl FnOnce(&mut ObjectWriter<'_>),
@@ -182,20 +183,20 @@ impl Reply {
         self.send(message, None);
     }
 
-    pub(crate) fn error(self, error: &RpcError) {
+    pub(crate) fn error(self: Box<Self>, error: &RpcError) {
         let message = outgoing::error(Some(&self.id), error);
         self.send(message, Some(error.code));
     }
 
     /// Sends a response that is already written, with its code if it is an error.
-    pub(crate) fn send(mut self, response: Vec<u8>, error: Option<i32>) {
+    pub(crate) fn send(mut self: Box<Self>, response: Vec<u8>, error: Option<i32>) {
         let outcome = if self.is_tool_error { Outcome::ToolError } else { Outcome::Ok };
         self.settle(error.map_or(Ok(outcome), Err));
         self.exchange.respond(response, error);
     }
 
     /// Sends no response, as is right for a request that the client cancelled.
-    pub(crate) fn withhold(mut self) {
+    pub(crate) fn withhold(mut self: Box<Self>) {
         self.settle(Ok(Outcome::Cancelled));
         self.exchange.respond_never();
     }

@@ -34,18 +34,23 @@ impl std::str::FromStr for Location {
     }
 }
 
+/// Callboard's folder among this user's state.
+pub(crate) fn state_folder() -> Option<PathBuf> {
+    Some(dirs::state_dir().or_else(dirs::data_local_dir)?.join("callboard"))
+}
+
 impl Location {
     /// A file in the user's state folder.
     pub(super) fn default_for(server: &str) -> StoreResult<Self> {
         const UNSAFE_IN_A_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
         /// Servers whose names begin alike may share a file, in which they still keep apart.
         const LONGEST_NAME: usize = 120;
-        let folder = dirs::state_dir().or_else(dirs::data_local_dir).ok_or_else(|| {
+        let folder = state_folder().ok_or_else(|| {
             StoreError::Failed("this user has no state folder: pass --store".into())
         })?;
         let mut name = utf8_percent_encode(server, UNSAFE_IN_A_NAME).to_string();
         name.truncate(LONGEST_NAME);
-        Ok(Self::File(folder.join("callboard").join(name + ".sqlite3")))
+        Ok(Self::File(folder.join(name + ".sqlite3")))
     }
 
     pub(super) fn connect(self) -> StoreResult<Arc<dyn Database>> {

@@ -23,6 +23,7 @@ use crate::runtime::{Extension, Runtime};
 use crate::settings::Settings;
 use crate::supervision::run_in_background;
 use location::Location;
+pub(crate) use location::state_folder;
 pub(crate) use mail::{Mail, to_json};
 pub(crate) use sessions::StoredSessions;
 
@@ -69,6 +70,7 @@ impl Storage {
         server: &str,
         settings: &Settings,
         admission: Arc<Admission>,
+        connect: impl FnOnce(Arc<dyn callboard_store::Database>) -> Arc<dyn callboard_store::Database>,
     ) -> Result<Arc<Self>, String> {
         let location = settings.store.as_deref().map(str::parse).transpose()?;
         let is_shared = matches!(location, Some(Location::Postgres(_)));
@@ -84,7 +86,7 @@ impl Storage {
             location.map_or_else(|| Location::default_for(server), Ok).and_then(Location::connect);
         Ok(Arc::new(Self {
             is_durable: is_durable && database.is_ok(),
-            store: Store::new(database.unwrap_or_else(|cause| Arc::new(cause)), who),
+            store: Store::new(connect(database.unwrap_or_else(|cause| Arc::new(cause))), who),
             is_configured,
             is_shared,
             is_used: is_shared.into(),

@@ -24,6 +24,6 @@ pub(crate) use lifecycle::{Lifecycle, Phase};
 pub(crate) use pool::Pool;
 pub(crate) use processes::Processes;
 pub use router::ActorInfo;
-pub(crate) use router::{ActorResult, RestartBudget, Supervisor, spawn_under};
+pub(crate) use router::{ActorResult, RestartBudget, Supervisor};
 pub use watchdog::offload;
 pub(crate) use watchdog::{LARGE, Watchdog, watch_poll};

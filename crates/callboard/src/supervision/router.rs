@@ -147,7 +147,7 @@ impl Supervisor {
 ///
 /// ractor's spawn only waits for `pre_start`, and ours never wait. So dispatch can stay
 /// synchronous, without the second task that `spawn_linked_instant` would cost.
-pub(crate) fn spawn_under<A: Actor>(
+fn spawn_under<A: Actor>(
     parent: ActorCell,
     actor: A,
     arguments: A::Arguments,

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::ledger::Ledger;
 use super::task::Task;
+use crate::runtime::JournalEntry;
 use crate::storage::{StoreResult, to_json};
 
 /// By the question's key: the client's result, or why it gave none.
@@ -21,6 +22,18 @@ pub(super) struct StoredQuestion {
     /// The run that asked, and which of its questions this was.
     pub(super) order: (u64, u64),
     pub(super) answer: Option<RawJson>,
+    /// Why the client gave no answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) refusal: Option<String>,
+    /// For a question that is a step, which then tells it from others in the same words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) step: Option<Box<JournalEntry>>,
+}
+
+impl StoredQuestion {
+    pub(super) fn is_open(&self) -> bool {
+        self.answer.is_none() && self.refusal.is_none()
+    }
 }
 
 /// Its JSON passes between the releases of a rolling upgrade.
@@ -45,7 +58,7 @@ impl Ledger {
             let stored = self.questions_of(&task.stored.id).await?;
             task.status
                 .questions
-                .retain(|key, _| stored.get(key).is_none_or(|it| it.answer.is_none()));
+                .retain(|key, _| stored.get(key).is_none_or(StoredQuestion::is_open));
         }
         Ok(())
     }
@@ -54,8 +67,7 @@ impl Ledger {
     /// had the form open all along.
     pub(super) async fn open_keys(&self, task: &Task) -> StoreResult<Vec<String>> {
         let stored = self.questions_of(&task.stored.id).await?.into_iter();
-        let open =
-            stored.filter(|(_, it)| it.answer.is_none() && !task.is_over()).map(|(key, _)| key);
+        let open = stored.filter(|(_, it)| it.is_open() && !task.is_over()).map(|(key, _)| key);
         Ok(open.chain(task.status.questions.keys().cloned()).collect())
     }
 
@@ -66,9 +78,12 @@ impl Ledger {
         let mut are_all_stored = true;
         for (key, answer) in answers {
             let is_first = match (stored.remove(&key), &answer) {
-                (Some(question), _) if question.answer.is_some() => false,
-                (Some(open), Ok(value)) => {
-                    let answered = StoredQuestion { answer: RawJson::of(value).ok(), ..open };
+                (Some(question), _) if !question.is_open() => false,
+                (Some(open), answer) => {
+                    let refusal = answer.as_ref().err().cloned();
+                    let answer = answer.as_ref().ok().and_then(|value| RawJson::of(value).ok());
+                    let answered =
+                        StoredQuestion { answer, refusal, step: open.step.clone(), ..open };
                     store.answer_question((id, &key), to_json(&open), to_json(&answered)).await?
                 }
                 _ => {
@@ -79,6 +94,9 @@ impl Ledger {
             accepted.extend(is_first.then_some((key, answer)));
         }
 
+        if !accepted.is_empty() {
+            self.sleepers.note_due(std::time::Duration::ZERO);
+        }
         if let Some(attempt) = self.attempt(id) {
             attempt.answer(accepted).await;
         } else if let Some(owner) = task.stored.owner.as_deref().filter(|_| !accepted.is_empty()) {

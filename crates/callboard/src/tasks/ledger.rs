@@ -5,11 +5,14 @@ use std::time::Instant;
 
 use callboard_protocol::{RpcError, excerpt};
 use callboard_store::{Lease, StoredTask};
+use tokio::sync::Notify;
 
 use super::attempt::Attempt;
 use super::cancel::Unwritten;
 use super::policy::Policy;
-use super::task::{State, Status, Task};
+use super::sequels::is_clean_up;
+use super::sleepers::Sleepers;
+use super::task::{State, Status, Task, is_an_id};
 use super::watch::Watchers;
 use crate::caller::Caller;
 use crate::outcome::RpcResult;
@@ -27,13 +30,36 @@ pub(super) struct Ledger {
     pub(super) asked_about: Table<String, Instant>,
     /// By the tool's name.
     pub(super) policies: Table<String, Weak<Policy>>,
+    pub(super) sleepers: Sleepers,
+    /// How long a task is kept once it has ended.
+    pub(super) ttl: std::time::Duration,
+    /// Tells the scheduler that there may be a task to start.
+    pub(super) wake: Notify,
+    /// Has the scheduler look at the whole store now.
+    pub(super) hurry: Notify,
 }
 
 impl Ledger {
-    pub(super) fn new(mail: Arc<Mail>) -> Arc<Self> {
+    pub(super) fn new(mail: Arc<Mail>, ttl: std::time::Duration) -> Arc<Self> {
         let (attempts, watchers, unwritten, asked_about, policies) = Default::default();
-        let storage = mail.storage.clone();
-        Arc::new(Self { storage, mail, attempts, watchers, unwritten, asked_about, policies })
+        let (storage, (sleepers, wake, hurry)) = (mail.storage.clone(), Default::default());
+        Arc::new(Self {
+            storage,
+            mail,
+            attempts,
+            watchers,
+            unwritten,
+            asked_about,
+            policies,
+            sleepers,
+            ttl,
+            wake,
+            hurry,
+        })
+    }
+
+    pub(super) fn policy(&self, tool: &str) -> Option<Arc<Policy>> {
+        self.policies.get(tool)?.upgrade()
     }
 
     pub(super) fn is_idle(&self) -> bool {
@@ -67,7 +93,6 @@ impl Ledger {
 
     /// Another caller's task is as absent as one that never was.
     pub(super) async fn find_task(&self, id: &str, caller: &Caller) -> RpcResult<Arc<Task>> {
-        let is_an_id = id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
         let read = async {
             let id = id.to_lowercase();
             if let Some(cancelled) = self.unwritten.acknowledged.get(&id) {
@@ -79,7 +104,7 @@ impl Ledger {
             let mut task = stored.into();
             self.drop_answered(&mut task).await.map(|()| Some(task))
         };
-        let found = match is_an_id {
+        let found = match is_an_id(id) {
             true => read.await.map_err(|cause| self.storage.refuse(cause))?,
             false => None,
         };
@@ -107,9 +132,12 @@ impl Ledger {
 
     /// Counts a task that this process has ended, and tells those who watch it.
     pub(super) fn note_finished(&self, task: Task) -> Arc<Task> {
-        if let Some(policy) = self.policies.get(&task.stored.tool).and_then(|it| it.upgrade()) {
+        if let Some(policy) = self.policy(&task.stored.tool) {
             let metrics = &policy.metrics;
             match task.status.state {
+                state if is_clean_up(&task.stored) => {
+                    metrics.clean_ups[usize::from(state != State::Succeeded)].increment(1);
+                }
                 State::Succeeded => metrics.completed.increment(1),
                 State::Cancelled => metrics.cancelled.increment(1),
                 _ => metrics.failed.increment(1),
@@ -119,7 +147,8 @@ impl Ledger {
             let (tool, cause) = (&task.stored.tool, task.status.message.as_deref());
             tracing::warn!(tool, task = task.stored.id, cause, "a task failed");
         }
-        self.asked_about.remove(&task.stored.id);
+        // A clean-up may yet follow a cancel, and goes by this.
+        self.asked_about.remove_if(&task.stored.id, |_, _| task.status.state != State::Cancelled);
         self.watchers.publish(task)
     }
 

@@ -10,13 +10,18 @@ mod attempt;
 mod blame;
 mod cancel;
 mod handles;
+mod keys;
 mod ledger;
 mod methods;
+mod operator;
 mod policy;
 mod push;
 mod queue;
 mod recovery;
 mod scheduler;
+mod sequels;
+mod skipping;
+mod sleepers;
 mod submit;
 mod task;
 mod wait;
@@ -29,14 +34,15 @@ use std::time::Duration;
 
 use callboard_protocol::incoming::Request;
 use callboard_protocol::{Capability, ClientCapabilities, JsonObject, Revision, ToolDefinition};
+use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
-use tokio::sync::Notify;
 
 use crate::admission::{Lane, PermitPool, WaitingRoom};
 use crate::caller::Caller;
 use crate::recorder::{Recorder, Scrape};
 use crate::runtime::{
-    Audience, Claim, Entry, Extension, FindFeed, Operation, Runtime, Tool, ToolOptions,
+    AdminRequest, AdminResponse, Audience, Claim, Entry, Extension, FindFeed, Operation, Runtime,
+    Tool, ToolOptions,
 };
 use crate::settings::Settings;
 use crate::storage::Mail;
@@ -62,26 +68,36 @@ pub(crate) struct Tasks {
     queue: Queue,
     /// The handler of the `tasks/*` methods in each lane.
     methods: [Arc<Entry>; Lane::ALL.len()],
-    /// Tells the scheduler that there may be a task to start.
-    wake: Notify,
+    /// The shortest wait for which a run ends. In a test it is none, so that time can be skipped.
+    parks_after: Duration,
     /// Whether a write that failed may still have made this process a task's owner.
     is_unsure: AtomicBool,
 }
 
 impl Tasks {
-    pub(crate) fn new(mail: Arc<Mail>, settings: Arc<Settings>, recorder: Recorder) -> Arc<Self> {
+    pub(crate) fn new(
+        mail: Arc<Mail>,
+        settings: Arc<Settings>,
+        recorder: Recorder,
+        is_test: bool,
+    ) -> Arc<Self> {
         Arc::new(Self {
-            ledger: Ledger::new(mail),
+            ledger: Ledger::new(mail, settings.task_ttl),
             running: PermitPool::new(settings.max_tasks),
             waiting_room: WaitingRoom::new(&settings),
             trials: PermitPool::new(1),
             queue: Queue::default(),
             methods: Lane::ALL.map(|lane| Entry::for_methods("tasks", lane)),
-            wake: Notify::new(),
+            parks_after: if is_test { Duration::ZERO } else { sleepers::PARKS_AFTER },
             is_unsure: AtomicBool::new(false),
             settings,
             recorder,
         })
+    }
+
+    /// What a run that starts now is to take for [`parks_after`](Self::parks_after).
+    async fn parking(&self) -> crate::storage::StoreResult<Option<Duration>> {
+        Ok(self.ledger.are_replicas_current().await?.then_some(self.parks_after))
     }
 
     fn note_unsure(&self) {
@@ -178,6 +194,10 @@ impl Extension for Arc<Tasks> {
         Some(Box::pin(Following::find(self.ledger.clone(), ids, is_declared, by.clone())))
     }
 
+    fn administer(&self, request: &AdminRequest<'_>) -> Option<BoxFuture<'static, AdminResponse>> {
+        operator::route(&self.ledger, request)
+    }
+
     fn sample(&self, runtime: &Runtime, scrape: &mut Scrape) {
         let Settings { max_tasks, max_queued_tasks, .. } = *self.settings;
         for (state, most) in [("running", max_tasks), ("queued", max_queued_tasks)] {
@@ -185,10 +205,16 @@ impl Extension for Arc<Tasks> {
         }
         for entry in &runtime.catalog.tools.listing().entries {
             let (Some(policy), tool) = (Policy::of(entry), &*entry.info.name) else { continue };
-            for (state, count) in
-                [("running", policy.running.taken()), ("queued", self.queue.of_tool(tool))]
-            {
-                let help = "Tasks running here, and queued in the whole deployment.";
+            let help = "For how long the oldest queued task has been due.";
+            let oldest = self.queue.longest_wait(tool).as_secs_f64();
+            scrape.gauge("callboard_tasks_oldest_queued_seconds", help, &[("tool", tool)], oldest);
+            let counts = [
+                policy.running.taken(),
+                self.queue.of_tool(tool),
+                self.ledger.sleepers.of_tool(tool),
+            ];
+            for (state, count) in ["running", "queued", "waiting"].into_iter().zip(counts) {
+                let help = "Tasks running here, and queued or waiting in the whole deployment.";
                 scrape.gauge("callboard_tasks", help, &[("tool", tool), ("state", state)], count);
             }
         }

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use callboard_protocol::Capability;
-use metrics::Counter;
+use metrics::{Counter, Histogram};
 
 use crate::admission::PermitPool;
 use crate::recorder::{Recorder, Series};
@@ -34,6 +34,11 @@ pub(super) struct TaskMetrics {
     pub(super) failed: Counter,
     pub(super) cancelled: Counter,
     pub(super) retries: Counter,
+    /// Those that succeeded and those that failed, as in the next.
+    pub(super) steps: [Counter; 2],
+    pub(super) clean_ups: [Counter; 2],
+    pub(super) step_retries: Counter,
+    pub(super) step_duration: Histogram,
     _series: Arc<Series>,
 }
 
@@ -44,10 +49,12 @@ impl Policy {
 
     /// Takes a tool's limits for its tasks, and leaves the defaults to the calls that submit them.
     pub(super) fn take_from(
-        Tool { common, body }: &mut Tool,
+        tool: &mut Tool,
         settings: &Settings,
         recorder: &Recorder,
     ) -> Result<Option<Arc<Self>>, String> {
+        super::keys::check_names(tool)?;
+        let Tool { common, body } = tool;
         let required = common.requires.extract_if(.., |it| *it == Capability::Tasks);
         body.options.is_task_required = required.count() > 0;
         body.options.is_task |= body.options.is_resumable;
@@ -60,6 +67,8 @@ impl Policy {
         };
         if !is_task && (stall_timeout.is_some() || is_task_required) {
             return Err("`stall_timeout` and `requires(tasks)` need `task`".into());
+        } else if !is_task && !body.options.key.is_empty() {
+            return Err("`key` needs `task` or `resumable`".into());
         } else if !is_task {
             return Ok(None);
         }
@@ -94,6 +103,24 @@ impl TaskMetrics {
         let created = count("callboard_tasks_created_total", "Tasks committed to the store.");
         let retries =
             count("callboard_task_retries_total", "Runs of a task after its server died.");
-        Self { created, completed, failed, cancelled, retries, _series: series }
+        let by_status = |name, help| {
+            ["completed", "failed"].map(|it| series.counter(name, help, &[tool, ("status", it)]))
+        };
+        let took = "Time from a step's first try to its end.";
+        Self {
+            steps: by_status("callboard_steps_total", "Steps that ended."),
+            clean_ups: by_status("callboard_task_clean_ups_total", "Clean-ups that ended."),
+            step_retries: count(
+                "callboard_step_retries_total",
+                "Tries that failed, with another to follow.",
+            ),
+            step_duration: series.histogram("callboard_step_duration_seconds", took, &[tool]),
+            created,
+            completed,
+            failed,
+            cancelled,
+            retries,
+            _series: series,
+        }
     }
 }

@@ -64,6 +64,10 @@ impl Watcher for StatusPusher {
         }
     }
 
+    fn is_optional(&self) -> bool {
+        true
+    }
+
     fn hear(&self, notice: &Notice) {
         let mut last = self.last_progress.lock();
         match (notice, &self.progress_token) {

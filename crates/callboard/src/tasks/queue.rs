@@ -2,6 +2,7 @@
 //! it grew, so the count is kept here and corrected at each tick.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use callboard_store::{NewTask, Queued, Store, StoredTask};
 use parking_lot::Mutex;
@@ -21,6 +22,8 @@ struct Counts {
     all: usize,
     by_tool: HashMap<String, usize>,
     by_caller: HashMap<String, usize>,
+    /// By tool, as of the last census.
+    longest_waits: HashMap<String, Duration>,
 }
 
 /// The most queued tasks.
@@ -43,13 +46,13 @@ impl Counts {
 }
 
 impl Queue {
-    /// Gives `None` if the queue is full.
+    /// Gives `None` if the queue is full, and `Some(None)` if another task has the key.
     pub(super) async fn add(
         &self,
         store: &Store,
-        task: NewTask,
+        (task, key): (NewTask, Option<&str>),
         most: Bounds,
-    ) -> StoreResult<Option<StoredTask>> {
+    ) -> StoreResult<Option<Option<StoredTask>>> {
         let _turn = self.turn.read().await;
         {
             let mut counts = self.counts.lock();
@@ -58,7 +61,11 @@ impl Queue {
             }
             counts.change(&task.tool, &task.caller, 1);
         }
-        store.create(task).await.map(Some)
+        store.create_keyed(task, key).await.map(Some)
+    }
+
+    pub(super) fn longest_wait(&self, tool: &str) -> Duration {
+        self.counts.lock().longest_waits.get(tool).copied().unwrap_or_default()
     }
 
     pub(super) fn of_tool(&self, tool: &str) -> usize {
@@ -76,9 +83,11 @@ impl Queue {
     pub(super) async fn census(&self, store: &Store) -> StoreResult<Vec<Queued>> {
         let _turn = self.turn.write().await;
         let (groups, mut counts) = (store.queued().await?, Counts::default());
-        groups
-            .iter()
-            .for_each(|group| counts.change(&group.tool, &group.caller, group.count as isize));
+        for group in &groups {
+            counts.change(&group.tool, &group.caller, group.count as isize);
+            let longest = counts.longest_waits.entry(group.tool.clone()).or_default();
+            *longest = group.longest_wait.max(*longest);
+        }
         *self.counts.lock() = counts;
         Ok(groups)
     }

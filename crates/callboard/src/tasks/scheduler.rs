@@ -39,7 +39,9 @@ pub(super) async fn run((tasks, runtime): (Arc<Tasks>, Arc<Runtime>)) {
         let synced = tokio::select! {
             biased;
             _ = ticks.tick() => scheduler.tick().await,
-            () = tasks.wake.notified() => Ok(()),
+            () = ledger.hurry.notified() => scheduler.tick().await,
+            () = ledger.sleepers.due() => scheduler.wake_due().await,
+            () = ledger.wake.notified() => Ok(()),
             () = tasks.waiting_room.entered.notified() => Ok(()),
         };
         if let Err(cause) = synced.and(scheduler.start_queued().await) {
@@ -75,6 +77,9 @@ impl Scheduler<'_> {
             self.reap().await?;
         }
         self.fail_overdue().await?;
+        self.wake_due().await?;
+        self.queue_clean_ups().await?;
+        self.count_sleepers().await?;
         self.adopt().await?;
         for group in self.tasks.queue.census(self.store).await? {
             let entry = self.runtime.catalog.tools.get(&group.tool);
@@ -167,6 +172,7 @@ impl Scheduler<'_> {
         // Cleared first, so that a task which is queued meanwhile sets it again. No new task can
         // overtake in between, unless there is room for more than a whole batch.
         has_more.store(false, SeqCst);
+        let parks_after = tasks.parking().await?;
         let claimed = async {
             let store = self.ledger.storage.leased().await?;
             match trial_permit {
@@ -179,10 +185,10 @@ impl Scheduler<'_> {
         let claimed = claimed.await.inspect_err(|_| tasks.note_unsure())?;
         if claimed.len() == permits.len() {
             has_more.store(true, SeqCst);
-            tasks.wake.notify_one();
+            self.ledger.wake.notify_one();
         }
         for (claimed, permits) in claimed.into_iter().zip(permits) {
-            let Claimed { task, is_retry, waited, input, checkpoint } = claimed;
+            let Claimed { task, is_retry, waited, input, checkpoint, has_journal } = claimed;
             tasks.queue.note_claimed(&task);
             if self.ledger.unwritten.has(&task.id) {
                 continue;
@@ -197,7 +203,16 @@ impl Scheduler<'_> {
             policy.metrics.retries.increment(is_retry.into());
             self.ledger.watchers.publish(task.clone().into());
             let (stored, trial_permit) = (task, trial_permit.take());
-            let start = Start { stored, invocation, checkpoint, permits, trial_permit, waited };
+            let start = Start {
+                stored,
+                invocation,
+                checkpoint,
+                has_journal,
+                parks_after,
+                permits,
+                trial_permit,
+                waited,
+            };
             attempt::start(tasks, runtime, entry, start);
         }
         Ok(())

@@ -9,6 +9,7 @@ use callboard_protocol::{Capability, Raw, Revision, RpcError};
 use callboard_store::NewTask;
 
 use super::attempt::{self, Start};
+use super::keys::Key;
 use super::ledger::Ledger;
 use super::policy::Policy;
 use super::push::StatusPusher;
@@ -78,6 +79,14 @@ pub(super) async fn submit(
     form: Form,
 ) -> HandlerResult<Output> {
     let (revision, call) = (call.input.revision, &call);
+    let (ledger, key) = (&tasks.ledger, Key::of(call)?);
+    let holder = async || match &key {
+        Some(key) => key.holder(ledger, call).await,
+        None => Ok(None),
+    };
+    if let Some(id) = holder().await? {
+        return join(ledger, call, form, &id).await;
+    }
     // The protocol wants these questions settled before there is a task.
     if let Some(tool) = call.entry.tool().filter(|it| revision.is_modern() && it.options.resolves) {
         let rehearsal = Next::start(tool, Context { call: call.clone() });
@@ -86,11 +95,38 @@ pub(super) async fn submit(
             ended => return Ok(Output::Tool(ended?)),
         }
     }
-    // On a task of its own, so that a commit that is under way is never left with no owner.
-    let submitted =
-        tokio::spawn(commit(tasks, call.clone(), form)).await?.map_err(HandlerError::protocol)?;
-    let Submitted { task, waiter, mut unannounced } = submitted;
+    let digest = key.as_ref().map(|key| key.digest.clone());
+    loop {
+        // On a task of its own, so that a commit that is under way is never left with no owner.
+        let committing = tokio::spawn(commit(tasks.clone(), call.clone(), form, digest.clone()));
+        if let Some(submitted) = committing.await?.map_err(HandlerError::protocol)? {
+            return announce(call, form, submitted).await;
+        } else if let Some(id) = holder().await? {
+            return join(ledger, call, form, &id).await;
+        }
+        let freed = ledger.storage.store.free_key(digest.as_deref().unwrap_or_default()).await;
+        freed.map_err(|cause| HandlerError::protocol(ledger.storage.refuse(cause)))?;
+    }
+}
 
+/// Answers with a task that an earlier call made.
+async fn join(
+    ledger: &Arc<Ledger>,
+    call: &Arc<Call>,
+    form: Form,
+    id: &str,
+) -> HandlerResult<Output> {
+    let task = ledger.find_task(id, &call.input.caller).await.map_err(HandlerError::protocol)?;
+    let waiter = match form {
+        Form::Handle => Some(Waiter::find(ledger, call, id).await.map_err(HandlerError::protocol)?),
+        _ => None,
+    };
+    let task = ledger.freshened(task).into();
+    announce(call, form, Submitted { task, waiter, unannounced: Unannounced(None) }).await
+}
+
+async fn announce(call: &Arc<Call>, form: Form, submitted: Submitted) -> HandlerResult<Output> {
+    let (Submitted { task, waiter, mut unannounced }, revision) = (submitted, call.input.revision);
     let output = match (form, waiter) {
         (_, Some(waiter)) => handles::result_or_handle(call, waiter).await.map(Output::Tool),
         (Form::Core(_), _) => Ok(Output::members("complete", |result| {
@@ -110,7 +146,8 @@ struct Submitted {
     unannounced: Unannounced,
 }
 
-/// Cancels a task whose id never reached its client, since no one could ever read it.
+/// Cancels a task whose id never reached its client, since no one could ever read it. One with a key
+/// goes on, since the same call finds it again.
 struct Unannounced(Option<(Arc<Ledger>, Arc<Task>)>);
 
 impl Drop for Unannounced {
@@ -123,7 +160,13 @@ impl Drop for Unannounced {
     }
 }
 
-async fn commit(tasks: Arc<Tasks>, call: Arc<Call>, form: Form) -> RpcResult<Submitted> {
+/// Gives `None` if another task has the key.
+async fn commit(
+    tasks: Arc<Tasks>,
+    call: Arc<Call>,
+    form: Form,
+    key: Option<String>,
+) -> RpcResult<Option<Submitted>> {
     let (runtime, ledger, storage) = (&call.runtime, &tasks.ledger, &tasks.ledger.storage);
     let policy =
         Policy::of(&call.entry).ok_or_else(|| RpcError::internal("This is not a task tool"))?;
@@ -137,6 +180,10 @@ async fn commit(tasks: Arc<Tasks>, call: Arc<Call>, form: Form) -> RpcResult<Sub
     if share.as_ref().is_some_and(is_full) {
         return Err(runtime.admission.refuse(Refusal::CallerFull));
     }
+    if ledger.sleepers.are_too_many_for(&call.input.caller) {
+        return Err(runtime.admission.refuse(Refusal::TasksFull));
+    }
+    let parks_after = tasks.parking().await.map_err(|cause| storage.refuse(cause))?;
     let invocation = Invocation::of(&call, call.input.arguments());
     let permits = Permits::try_take(&policy.running, &tasks.running);
     let permits = permits.filter(|_| may_start_now(&runtime.lifecycle, storage, policy));
@@ -149,12 +196,14 @@ async fn commit(tasks: Arc<Tasks>, call: Arc<Call>, form: Form) -> RpcResult<Sub
         id: random_id(),
         caller: call.input.caller.key().into(),
         tool: call.entry.info.name.clone(),
-        input: (policy.is_resumable || permits.is_none()).then(|| to_json(&invocation)),
+        input: Some(to_json(&invocation)),
+        runs_once: !policy.is_resumable && permits.is_some(),
         home: storage.home().map(Into::into),
         status: to_json(&status),
         max_attempts: policy.max_attempts.into(),
         keep: match form {
-            Form::Core(Some(asked)) => asked.max(SHORTEST_TTL).min(ttl),
+            // A key must hold for as long as it is promised to.
+            Form::Core(Some(asked)) if key.is_none() => asked.max(SHORTEST_TTL).min(ttl),
             _ => ttl,
         },
         queue_for: permits.is_none().then_some(ttl),
@@ -164,21 +213,24 @@ async fn commit(tasks: Arc<Tasks>, call: Arc<Call>, form: Form) -> RpcResult<Sub
         if permits.is_none() {
             let most =
                 Bounds { all: runtime.settings.max_queued_tasks, for_tool: policy.max_queue };
-            return tasks.queue.add(&storage.store, new, most).await;
+            return tasks.queue.add(&storage.store, (new, key.as_deref()), most).await;
         }
         ledger.attempts.insert(id.clone(), None);
-        storage.leased().await?.create(new).await.map(Some)
+        storage.leased().await?.create_keyed(new, key.as_deref()).await.map(Some)
     };
     let created = created.await.map_err(|cause| {
-        // Its client is told that nothing was run, so that must stay true.
-        if storage.is_shared() {
+        // Its client is told that nothing was run, so that must stay true. With a key, a retry joins it.
+        if storage.is_shared() && key.is_none() {
             ledger.unwritten.add_doubtful(&id);
         }
         ledger.attempts.remove(&id);
         tasks.note_unsure();
         storage.refuse(cause)
     });
-    let stored = created?.ok_or_else(|| runtime.admission.refuse(Refusal::TasksFull))?;
+    let Some(stored) = created?.ok_or_else(|| runtime.admission.refuse(Refusal::TasksFull))? else {
+        ledger.attempts.remove(&id);
+        return Ok(None);
+    };
     policy.metrics.created.increment(1);
     call.conversation.lock().is_delegated = true;
 
@@ -190,16 +242,26 @@ async fn commit(tasks: Arc<Tasks>, call: Arc<Call>, form: Form) -> RpcResult<Sub
     }
     match permits {
         Some(permits) => {
-            let (checkpoint, trial_permit, waited) = Default::default();
-            let start = Start { stored, invocation, checkpoint, permits, trial_permit, waited };
+            let (checkpoint, has_journal, trial_permit, waited) = Default::default();
+            let start = Start {
+                stored,
+                invocation,
+                checkpoint,
+                has_journal,
+                parks_after,
+                permits,
+                trial_permit,
+                waited,
+            };
             attempt::start(&tasks, runtime, &call.entry, start);
         }
         None => {
             policy.has_backlog.store(true, SeqCst);
-            tasks.wake.notify_one();
+            ledger.wake.notify_one();
         }
     }
-    Ok(Submitted { unannounced: Unannounced(Some((ledger.clone(), task.clone()))), task, waiter })
+    let unannounced = Unannounced(key.is_none().then(|| (ledger.clone(), task.clone())));
+    Ok(Some(Submitted { unannounced, task, waiter }))
 }
 
 fn may_start_now(lifecycle: &Lifecycle, storage: &Storage, policy: &Policy) -> bool {

@@ -23,6 +23,7 @@ pub(crate) struct Task {
     pub(super) status: Status,
 }
 
+/// The store's index of tasks by status reads its JSON: `state` comes first, and `questions` is always there.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Status {
@@ -53,6 +54,10 @@ pub(super) enum State {
 pub(super) enum TaskResult {
     Result(ToolResult),
     Error(RpcError),
+}
+
+pub(super) fn is_an_id(text: &str) -> bool {
+    text.len() == 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 impl Status {

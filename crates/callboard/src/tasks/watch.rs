@@ -13,6 +13,11 @@ pub(super) trait Watcher: Send + Sync {
 
     /// Only from a task that runs in this process.
     fn hear(&self, _: &Notice) {}
+
+    /// Whether its client can do without it, by asking.
+    fn is_optional(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Default)]
@@ -54,6 +59,13 @@ impl Watchers {
         if let Some(watched) = self.0.get(task) {
             watched.watchers.iter().for_each(|(_, watcher)| watcher.hear(notice));
         }
+    }
+
+    pub(super) fn drop_optional(&self, task: &str) {
+        self.0.remove_if_mut(task, |_, watched| {
+            watched.watchers.retain(|(_, watcher)| !watcher.is_optional());
+            watched.watchers.is_empty()
+        });
     }
 
     pub(super) fn len(&self) -> usize {

@@ -138,6 +138,7 @@ impl Observer for Meters {
                 }
                 tool.in_flight.decrement(1);
             }
+            Event::CallLeft(it) if let Some(tool) = tool(it) => tool.in_flight.decrement(1),
             Event::CallCounted(it, outcome) if let Some(tool) = tool(it) => {
                 tool.calls[outcome as usize].increment(1)
             }

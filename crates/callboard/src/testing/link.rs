@@ -12,11 +12,13 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use crate::caller::Caller;
 use crate::isolation::ProcessRole;
 use crate::runtime::ServerHandle;
+use crate::server::Rig;
 use crate::server::{ServeError, Server};
 use crate::settings::Settings;
+use crate::storage::StoreResult;
 
 /// Turns a test that would hang into one that fails.
-const GIVE_UP_AFTER: Duration = Duration::from_secs(120);
+pub(super) const GIVE_UP_AFTER: Duration = Duration::from_secs(120);
 
 pub(super) struct Link {
     pub(super) server: ServerHandle,
@@ -24,10 +26,37 @@ pub(super) struct Link {
     from_server: mpsc::Receiver<String>,
     set_aside: VecDeque<Value>,
     thread: Option<JoinHandle<()>>,
+    orders: UnboundedSender<Order>,
+    /// What its next server will need.
+    kept: (Rig, Caller),
+}
+
+enum Order {
+    Skip(Duration, mpsc::Sender<StoreResult<()>>),
+    Die,
 }
 
 impl Link {
-    pub(super) fn open(mut server: Server, caller: Caller) -> Result<Self, ServeError> {
+    pub(super) fn open(server: Server, caller: Caller) -> Result<Self, ServeError> {
+        Self::open_on(Rig::default(), server, caller)
+    }
+
+    pub(super) fn restart(&mut self, server: Server) -> Result<(), ServeError> {
+        let (rig, caller) = (self.kept.0.kill(), self.kept.1.clone());
+        let _ = self.orders.send(Order::Die);
+        self.thread.take().map(JoinHandle::join);
+        Self::open_on(rig, server, caller).map(|next| *self = next)
+    }
+
+    #[track_caller]
+    pub(super) fn skip(&self, time: Duration) {
+        let (report, skipped) = mpsc::channel();
+        let _ = self.orders.send(Order::Skip(time, report));
+        skipped.recv().expect("the server is running").expect("its store works");
+    }
+
+    fn open_on(rig: Rig, mut server: Server, caller: Caller) -> Result<Self, ServeError> {
+        server.rig = Some(rig.clone());
         server.settings.make_private();
         // A call of a task tool gives its result, however slow the machine.
         if server.settings.handle_after == Settings::default().handle_after {
@@ -40,8 +69,9 @@ impl Link {
         let (to_server, input) = unbounded_channel();
         let (output, from_server) = mpsc::channel();
         let (report, started) = mpsc::channel();
+        let ((orders, given), kept) = (unbounded_channel(), (rig, caller.clone()));
         let thread = std::thread::spawn(move || {
-            event_loop.block_on(serve(server, caller, input, output, report));
+            event_loop.block_on(serve(server, caller, (input, output), given, report));
             event_loop.shutdown_background();
         });
         let server =
@@ -52,6 +82,8 @@ impl Link {
             from_server,
             set_aside: VecDeque::new(),
             thread: Some(thread),
+            orders,
+            kept,
         })
     }
 
@@ -87,10 +119,11 @@ impl Drop for Link {
 async fn serve(
     server: Server,
     caller: Caller,
-    mut input: UnboundedReceiver<Vec<u8>>,
-    output: mpsc::Sender<String>,
+    (mut input, output): (UnboundedReceiver<Vec<u8>>, mpsc::Sender<String>),
+    mut orders: UnboundedReceiver<Order>,
     report: mpsc::Sender<Result<ServerHandle, ServeError>>,
 ) {
+    let rig = server.rig.clone().unwrap_or_default();
     let mut running = match server.start_as(ProcessRole::Test).await {
         Ok(running) => running,
         Err(error) => return drop(report.send(Err(error))),
@@ -110,6 +143,14 @@ async fn serve(
             let _ = to_server.write_all(&line).await;
         }
     });
-    running.stopping().await;
+    loop {
+        let order =
+            tokio::select! { () = running.stopping() => None, order = orders.recv() => order };
+        match order {
+            Some(Order::Skip(time, report)) => _ = report.send(running.skip(time).await),
+            Some(Order::Die) => return rig.bury(running.identity()).await,
+            None => break,
+        }
+    }
     let _ = running.shutdown().await;
 }

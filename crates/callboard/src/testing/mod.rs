@@ -15,6 +15,7 @@
 //! ```
 
 mod link;
+mod tasks;
 
 use std::collections::HashMap;
 
@@ -262,7 +263,7 @@ impl TestClient {
 }
 
 #[track_caller]
-fn started(client: Result<TestClient, ServeError>) -> TestClient {
+fn started<T>(client: Result<T, ServeError>) -> T {
     match client {
         Ok(client) => client,
         Err(error) => panic!("the server did not start: {error}"),

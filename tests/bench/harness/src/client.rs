@@ -70,6 +70,11 @@ impl Target {
         self.post(&modern_headers(method, Some(name)), &body)
     }
 
+    /// A call of any tool, from a client that does not have tasks.
+    pub fn plain_request(&self, tool: &str, params: &Value) -> Vec<u8> {
+        self.post(&modern_headers("tools/call", Some(tool)), &protocol::plain_call(params))
+    }
+
     pub fn request_in(&self, session: &str, call: Call) -> Template {
         let body = protocol::request(call, Era::Legacy);
         Template::new(self.post(&session_headers(session), &body), FIRST_ID)

@@ -12,6 +12,7 @@ pub struct Column {
 }
 
 pub const RATE: Column = column("Calls/s", 0);
+pub const STEPS: Column = column("Steps/s", 0);
 pub const CPU: Column = column("CPU a call (µs)", 1);
 pub const CPU_TO_OPEN: Column = column("CPU to open (µs)", 1);
 pub const CPU_A_NOTIFICATION: Column = column("CPU a notification (ms)", 2);

@@ -58,6 +58,12 @@ pub fn request(call: Call, era: Era) -> String {
     json!({"jsonrpc": "2.0", "id": FIRST_ID, "method": call.method(), "params": params}).to_string()
 }
 
+pub fn plain_call(params: &Value) -> String {
+    let mut request = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params});
+    request["params"]["_meta"] = modern_meta(json!({}));
+    request.to_string()
+}
+
 /// A 2026-07-28 request from a client that has the tasks extension.
 pub fn request_with_tasks(method: &str, params: &Value, id: u64) -> String {
     let mut request = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});

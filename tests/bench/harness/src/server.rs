@@ -25,6 +25,8 @@ pub enum Role {
     Python,
     /// Sends a fixed reply to `convert`, to show what the transport alone costs.
     Floor,
+    /// A durable-execution engine, which speaks no MCP and only runs workflows.
+    Engine,
 }
 
 pub const ALL: &[Server] = &[
@@ -34,6 +36,8 @@ pub const ALL: &[Server] = &[
     built("turbomcp", Role::Peer, "bench/release/peer-turbomcp"),
     PYTHON,
     built("floor", Role::Floor, "bench/release/peer-floor"),
+    engine("restate", "bench/node", "tests/bench/peers/restate/server.js"),
+    engine("dbos", PYTHON.program, "tests/bench/peers/python/workflows.py"),
 ];
 
 pub const PYTHON: Server = Server {
@@ -42,6 +46,10 @@ pub const PYTHON: Server = Server {
     program: "bench/python/bin/python",
     script: Some("tests/bench/peers/python/server.py"),
 };
+
+const fn engine(name: &'static str, program: &'static str, script: &'static str) -> Server {
+    Server { name, role: Role::Engine, program, script: Some(script) }
+}
 
 const fn built(name: &'static str, role: Role, program: &'static str) -> Server {
     Server { name, role, program, script: None }

@@ -11,6 +11,8 @@ pub enum Summary {
     /// Callboard's figure in each case over the one before, which would be `work` if cost
     /// followed work exactly.
     Growth { column: Column, work: u32 },
+    /// For each case, Callboard's figure over the highest of the engines'.
+    BestEngine(Column),
     /// What the last case costs beyond each of the others.
     Overhead,
     /// Each other row's figure over that of the row named `base`.
@@ -22,6 +24,9 @@ impl Summary {
         let ours = rows.iter().filter(|row| row.server.role == Role::Callboard);
         match self {
             Self::BestPeer(column) => ours.filter_map(|row| best_peer(rows, row, column)).collect(),
+            Self::BestEngine(column) => {
+                ours.filter_map(|row| best_engine(rows, row, column)).collect()
+            }
             Self::Growth { column, work } => {
                 let steps = ours.clone().zip(ours.skip(1));
                 steps.filter_map(|(small, large)| growth(small, large, column, work)).collect()
@@ -46,6 +51,16 @@ fn best_peer(rows: &[Row], ours: &Row, column: Column) -> Option<String> {
         .min_by(|a, b| a.1.total_cmp(&b.1))?;
     let ratio = best / ours.median(column)?;
     Some(format!("{}, best peer ({peer}) over Callboard: **{ratio:.2}x**", column.heading))
+}
+
+fn best_engine(rows: &[Row], ours: &Row, column: Column) -> Option<String> {
+    let (engine, best) = rows
+        .iter()
+        .filter(|row| row.server.role == Role::Engine && row.case.label == ours.case.label)
+        .filter_map(|row| Some((row.name(), row.median(column)?)))
+        .max_by(|a, b| a.1.total_cmp(&b.1))?;
+    let ratio = ours.median(column)? / best;
+    Some(format!("{}, Callboard over the best ({engine}): **{ratio:.1}x**", column.heading))
 }
 
 fn growth(small: &Row, large: &Row, column: Column, work: u32) -> Option<String> {

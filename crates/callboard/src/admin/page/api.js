@@ -74,6 +74,13 @@ export function setToken(text) {
   }
 }
 
+// The link that the server logs brings the token. It is not left in the address, which gets shared.
+const linked = new URLSearchParams(location.hash.slice(1)).get("token");
+if (linked) {
+  setToken(linked);
+  history.replaceState(null, "", location.pathname + location.search);
+}
+
 /** @param {string} path */
 async function ask(path, method = "GET") {
   const response = await fetch(path, {

@@ -80,7 +80,12 @@ impl Drop for Tunnel {
 }
 
 /// Has the replica on which a call is parked take its answers.
-pub(crate) fn forward(replicas: Arc<Replicas>, holder: String, message: String, mut reply: Reply) {
+pub(crate) fn forward(
+    replicas: Arc<Replicas>,
+    holder: String,
+    message: String,
+    mut reply: Box<Reply>,
+) {
     struct Left(Notify);
     impl Stoppable for Left {
         fn stop(&self, _: Stop) {

@@ -145,6 +145,12 @@ impl Question for ListRoots {
     }
 }
 
+/// 32 hex digits that stand for a value, however its JSON is spelled.
+pub(crate) fn digest(value: Value) -> String {
+    let whole = seal::digest(value);
+    format!("{:032x}", u128::from_be_bytes(std::array::from_fn(|index| whole[index])))
+}
+
 fn parse_answer<T: DeserializeOwned>(answer: Value) -> HandlerResult<T> {
     serde_json::from_value(answer).map_err(malformed_answer)
 }
@@ -167,7 +173,7 @@ pub(super) async fn ask_typed<Q: Question>(
     };
     let answer = match question.request(call.input.revision)? {
         // Boxed, so that handlers pay for this future only when they ask.
-        Some(raw) => Box::pin(ask_raw(call, raw, origin)).await?,
+        Some(raw) => Box::pin(super::workflow::ask(call, raw, origin)).await?,
         None => Value::Null,
     };
     question.read(answer)

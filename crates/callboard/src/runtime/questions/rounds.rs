@@ -157,7 +157,7 @@ pub(crate) fn parse_responses(call: &Call, json: &str) -> RpcResult<JsonObject> 
 }
 
 /// Answers with the `#[resolve]` questions that are open.
-pub(crate) fn send_unresolved(call: &Call, reply: Reply) {
+pub(crate) fn send_unresolved(call: &Call, reply: Box<Reply>) {
     let rounds = call.conversation.lock().rounds.take().unwrap_or_default();
     let state = RequestState::Resolving(rounds.resolved);
     send_questions(call, reply, rounds.unresolved, &state, RESOLVE_WITHIN);
@@ -194,7 +194,7 @@ pub(crate) fn park_if_asking(call: &Call) {
 
 fn send_questions(
     call: &Call,
-    reply: Reply,
+    reply: Box<Reply>,
     questions: Vec<(String, RawQuestion)>,
     state: &RequestState,
     lifetime: Duration,
@@ -209,7 +209,7 @@ fn send_questions(
 
 impl Resumption {
     /// Gives the parked call its answers, and `reply` to answer on.
-    pub(crate) fn resume(mut self, mut reply: Reply) {
+    pub(crate) fn resume(mut self, mut reply: Box<Reply>) {
         reply.allow_cancel(Arc::downgrade(&self.call) as _);
         let mut guard = self.call.conversation.lock();
         let state = &mut *guard;

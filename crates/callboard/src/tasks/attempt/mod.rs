@@ -1,5 +1,7 @@
 //! One run of a task in this process, and the saving of its status.
 
+mod journal;
+mod parking;
 mod questions;
 mod relay;
 
@@ -35,6 +37,8 @@ pub(super) struct Start {
     pub(super) stored: StoredTask,
     pub(super) invocation: Invocation,
     pub(super) checkpoint: Option<String>,
+    pub(super) has_journal: bool,
+    pub(super) parks_after: Option<Duration>,
     pub(super) permits: Permits,
     /// For a task that is on trial.
     pub(super) trial_permit: Option<Permit>,
@@ -55,6 +59,8 @@ pub(crate) struct Attempt {
     changed: Notify,
     /// Keeps an older status from being written over a newer one.
     saving: tokio::sync::Mutex<()>,
+    extent: tokio::sync::Mutex<journal::Extent>,
+    is_clean_up: bool,
 }
 
 #[derive(Default)]
@@ -71,6 +77,10 @@ struct Live {
     inherited: HashSet<String>,
     /// The keys of the questions that the next checkpoint will have got past.
     spent: Vec<String>,
+    /// The keys of the questions that are steps, by their paths.
+    keys_of_steps: HashMap<String, String>,
+    /// Set once the run is to end because its task only waits.
+    parked: Option<parking::Parked>,
     /// The task's version when the store was last searched for answers.
     looked_at: u64,
     /// Held until the store says that the trial is passed.
@@ -80,10 +90,30 @@ struct Live {
 }
 
 pub(super) fn start(tasks: &Arc<Tasks>, runtime: &Arc<Runtime>, entry: &Arc<Entry>, start: Start) {
-    let Start { stored, mut invocation, checkpoint, permits, trial_permit, waited } = start;
+    let Start {
+        stored,
+        mut invocation,
+        checkpoint,
+        has_journal,
+        parks_after,
+        permits,
+        trial_permit,
+        waited,
+    } = start;
     let Some(policy) = Policy::of(entry).cloned() else { return };
     let (task, number, is_resumable) = (stored.id.clone(), stored.attempts, policy.is_resumable);
-    invocation.attempt = Some(TaskRun { task: task.clone(), number, checkpoint, is_resumable });
+    let lineage = std::mem::take(&mut invocation.lineage);
+    let is_clean_up = lineage.undoes.is_some();
+    let run = TaskRun {
+        task: task.clone(),
+        number,
+        checkpoint,
+        is_resumable,
+        has_journal,
+        lineage,
+        parks_after,
+    };
+    invocation.attempt = Some(run);
     let age = Duration::from_millis(stored.updated.saturating_sub(stored.created));
     let trial =
         trial_permit.as_ref().map(|_| Task::from(stored.clone()).status.trial.unwrap_or_default());
@@ -100,6 +130,8 @@ pub(super) fn start(tasks: &Arc<Tasks>, runtime: &Arc<Runtime>, entry: &Arc<Entr
         live: Mutex::new(Live { status, save_at, trial_permit, ..Live::default() }),
         changed: Notify::new(),
         saving: Default::default(),
+        extent: Default::default(),
+        is_clean_up,
     });
     let input = invocation.into_input(Purpose::Invoke, attempt.clone());
     let call = Call::new(runtime.clone(), entry.clone(), input, None);
@@ -163,7 +195,8 @@ impl Attempt {
     /// Adds what is newer than the stored status.
     pub(super) fn freshen(&self, task: &mut Task) {
         let live = self.live.lock();
-        if live.status.progress.is_some() && task.stored.lease() == self.lease && !task.is_over() {
+        let is_running = task.stored.lease() == self.lease && task.stored.stage == Stage::Running;
+        if live.status.message.is_some() && is_running {
             task.status.message.clone_from(&live.status.message);
             task.status.progress.clone_from(&live.status.progress);
         }
@@ -214,7 +247,7 @@ impl Attempt {
             Ok(Some(stored)) => {
                 self.ledger.watchers.publish(stored.into());
                 if self.live.lock().trial_permit.take_if(|_| has_passed).is_some() {
-                    self.tasks.wake.notify_one();
+                    self.ledger.wake.notify_one();
                 }
             }
             Ok(None) => _ = self.let_go().await,

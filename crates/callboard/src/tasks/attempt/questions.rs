@@ -6,14 +6,14 @@ use tokio::time::Instant;
 
 use super::Attempt;
 use crate::outcome::{HandlerError, HandlerResult, Stop};
-use crate::runtime::RawQuestion;
+use crate::runtime::{JournalEntry, Origin, RawQuestion};
 use crate::storage::{StoreResult, to_json};
 use crate::supervision::offload;
 use crate::tasks::answers::{Answers, StoredQuestion};
 
-fn answer_in(question: &StoredQuestion) -> Option<Value> {
-    let json = question.answer.as_ref()?.get();
-    offload(json.len(), || serde_json::from_str(json)).ok()
+fn answer_in(question: &StoredQuestion) -> Option<Result<Value, String>> {
+    let Some(json) = &question.answer else { return question.refusal.clone().map(Err) };
+    offload(json.get().len(), || serde_json::from_str(json.get())).ok().map(Ok)
 }
 
 impl Attempt {
@@ -44,24 +44,25 @@ impl Attempt {
     pub(in crate::tasks) async fn catch_up(&self, version: u64) -> StoreResult<()> {
         if self.policy.is_resumable && self.is_asking() && self.live.lock().looked_at != version {
             let stored = self.ledger.questions_of(&self.lease.task).await?;
-            let answers =
-                stored.into_iter().filter_map(|(key, it)| Some((key, Ok(answer_in(&it)?))));
+            let answers = stored.into_iter().filter_map(|(key, it)| Some((key, answer_in(&it)?)));
             self.answer(answers.collect()).await;
             self.live.lock().looked_at = version;
         }
         Ok(())
     }
 
-    /// With `is_prologue`, every run asks this again, so its answer outlasts checkpoints.
-    pub(super) async fn ask(
-        &self,
-        question: RawQuestion,
-        is_prologue: bool,
-    ) -> HandlerResult<Value> {
-        let (key, answer) = self.enter_question(&question).await?;
-        let _open = OpenQuestion { attempt: self, key: &key, is_prologue };
+    pub(super) async fn ask(&self, question: RawQuestion, origin: Origin) -> HandlerResult<Value> {
+        // A prologue's question is asked by every run, so its answer outlasts checkpoints.
+        let is_spent = matches!(origin, Origin::Body);
+        let step = if let Origin::Step(step) = origin { Some(step) } else { None };
+        let path = step.as_ref().map(|step| step.path());
+        let (key, answer) = self.enter_question(&question, step).await?;
+        let _open = OpenQuestion { attempt: self, key: &key, is_spent };
+        self.live.lock().keys_of_steps.extend(path.map(|path| (path, key.clone())));
         if let Some(answer) = answer {
-            return Ok(answer);
+            return answer.map_err(HandlerError::new);
+        } else if self.is_clean_up {
+            return Err(HandlerError::internal("a clean-up has no client to ask").permanent());
         }
         let (sender, answer) = oneshot::channel();
         {
@@ -78,7 +79,8 @@ impl Attempt {
     async fn enter_question(
         &self,
         question: &RawQuestion,
-    ) -> Result<(String, Option<Value>), Stop> {
+        step: Option<Box<JournalEntry>>,
+    ) -> Result<(String, Option<Result<Value, String>>), Stop> {
         let order = {
             let mut live = self.live.lock();
             live.asked += 1;
@@ -95,7 +97,13 @@ impl Attempt {
         let earlier = {
             let taken = &mut self.live.lock().inherited;
             let is_it = |(key, it): &(String, StoredQuestion)| {
-                it.asked == asked && it.order.0 < order.0 && !taken.contains(key)
+                let is_own = |its: &JournalEntry| {
+                    step.as_ref().is_some_and(|step| step.path() == its.path())
+                };
+                it.asked == asked
+                    && it.order.0 < order.0
+                    && !taken.contains(key)
+                    && it.step.as_deref().is_none_or(is_own)
             };
             let earlier = stored.into_iter().filter(is_it).min_by_key(|(_, it)| it.order);
             earlier.inspect(|(key, _)| _ = taken.insert(key.clone()))
@@ -104,7 +112,7 @@ impl Attempt {
             return Ok((key, answer_in(&earlier)));
         }
 
-        let body = to_json(&StoredQuestion { asked, order, answer: None });
+        let body = to_json(&StoredQuestion { asked, order, answer: None, refusal: None, step });
         let add =
             async || self.ledger.storage.store.add_question(&self.lease, &key, body.clone()).await;
         match self.patiently("a question", add).await {
@@ -118,16 +126,17 @@ impl Attempt {
 struct OpenQuestion<'a> {
     attempt: &'a Attempt,
     key: &'a str,
-    is_prologue: bool,
+    /// Whether the next checkpoint uses up its answer.
+    is_spent: bool,
 }
 
 impl Drop for OpenQuestion<'_> {
     fn drop(&mut self) {
-        let Self { attempt, key, is_prologue } = *self;
+        let Self { attempt, key, is_spent } = *self;
         let mut live = attempt.live.lock();
         live.awaited.remove(key);
         live.last_heard = Some(Instant::now());
-        live.spent.extend((attempt.policy.is_resumable && !is_prologue).then(|| key.into()));
+        live.spent.extend((attempt.policy.is_resumable && is_spent).then(|| key.into()));
         if live.status.questions.remove(key).is_some() {
             attempt.save_by(&mut live, Instant::now());
         }

@@ -4,19 +4,33 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::BackoffBuilder;
 use callboard_protocol::RpcError;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
-use super::{Attempt, SAVE_EVERY};
-use crate::outcome::{HandlerResult, Outcome, Pending, RpcResult};
-use crate::runtime::{Call, Demand, Limits, Notice, Origin, Output, Relay, Runtime, account};
+use super::{Attempt, Live, SAVE_EVERY};
+use crate::observer::Event;
+use crate::outcome::{HandlerResult, Outcome, Pending, RpcResult, Stop};
+use crate::primitives::backoff;
+use crate::runtime::{
+    Call, Demand, Limits, Notice, Origin, Output, Relay, Runtime, account, judge,
+};
 use crate::storage::{StoreResult, persistently, to_json};
 use crate::supervision::{Lifecycle, Phase};
 use crate::tasks::Tasks;
 use crate::tasks::task::{State, Status, TaskResult};
+
+const LONGEST_CAUSE: usize = 16 << 10;
+
+impl Live {
+    /// Notes a sign of life, after which the handler means to be silent for so long.
+    fn hear(&mut self, silence: Duration) {
+        self.last_heard = self.last_heard.max(Instant::now().checked_add(silence));
+    }
+}
 
 impl Attempt {
     /// Waits out a store that is unavailable, which does not count as stalling.
@@ -27,9 +41,9 @@ impl Attempt {
         let mut trying = pin!(persistently(what, try_once));
         let patience = self.policy.stall_timeout.map_or(Duration::MAX, |it| it / 2);
         loop {
-            self.live.lock().last_heard = Some(Instant::now());
+            self.live.lock().hear(Duration::ZERO);
             if let Ok(done) = timeout(patience, &mut trying).await {
-                self.live.lock().last_heard = Some(Instant::now());
+                self.live.lock().hear(Duration::ZERO);
                 return done;
             }
         }
@@ -54,7 +68,15 @@ impl Attempt {
     }
 
     /// Stores how a run ended. `None` is a run that was cancelled or interrupted.
-    async fn settle(&self, result: Option<TaskResult>) {
+    async fn settle(&self, result: Option<TaskResult>, cause: Option<String>) {
+        if let Some(cause) = cause.filter(|_| result.is_some()) {
+            // As JSON, since a database may not take every character.
+            let cause = to_json(&&cause[..cause.floor_char_boundary(LONGEST_CAUSE)]);
+            persistently("a task's result", || {
+                self.ledger.storage.store.set_cause(&self.lease, cause.clone())
+            })
+            .await;
+        }
         let (status, result) = match result {
             Some(result) => result.into_stored(),
             None => (Status::saying(State::Cancelled, "Cancelled"), None),
@@ -67,14 +89,17 @@ impl Attempt {
         persistently("a task's result", finish).await;
     }
 
-    /// Queues the task again, for another process to go on with.
-    async fn hand_over(&self, lifecycle: &Lifecycle) {
-        const LOOK_EVERY: Duration = Duration::from_millis(5);
-        // Two runs must not overlap, so this one's threads and children end first if they will.
+    /// Two runs must not overlap, so this one's threads and children end first if they will.
+    async fn wind_down(&self, lifecycle: &Lifecycle) {
+        let mut pauses = backoff(Duration::from_millis(1), Duration::from_millis(100)).build();
         let is_running = || self.call.get().is_some_and(|call| call.strong_count() > 0);
         while is_running() && !lifecycle.has_reached(Phase::Closed) {
-            tokio::time::sleep(LOOK_EVERY).await;
+            tokio::time::sleep(pauses.next().unwrap_or_default()).await;
         }
+    }
+
+    /// Queues the task again, for another process to go on with.
+    async fn hand_over(&self) {
         let status = to_json(&Status::saying(State::Working, "Paused while its server restarts"));
         let (storage, ttl) = (&self.ledger.storage, self.tasks.settings.task_ttl);
         let requeue = async || storage.store.hand_over(&self.lease, status.clone(), ttl).await;
@@ -86,31 +111,57 @@ impl Attempt {
 
 impl Relay for Attempt {
     fn tell(&self, notice: Notice) {
-        self.ledger.watchers.pass_on(&self.lease.task, &notice);
-        let mut live = self.live.lock();
-        let now = *live.last_heard.insert(Instant::now());
-        if let Notice::Progress(progress) = notice {
-            live.status.message = Some(progress.to_string());
-            live.status.progress = Some(progress);
-            self.save_by(&mut live, now + SAVE_EVERY);
+        let (message, progress, silence) = match notice {
+            Notice::Park { wait, questions, shown } => {
+                return self.begin_parking(wait, questions, shown);
+            }
+            Notice::Awake => {
+                self.live.lock().last_heard = Some(Instant::now());
+                return self.changed.notify_one();
+            }
+            Notice::Step(shown, silence) => (Some(shown), None, silence),
+            notice => {
+                self.ledger.watchers.pass_on(&self.lease.task, &notice);
+                let progress = if let Notice::Progress(it) = notice { Some(it) } else { None };
+                (progress.as_ref().map(ToString::to_string), progress, Duration::ZERO)
+            }
+        };
+        let live = &mut *self.live.lock();
+        live.hear(silence);
+        if message.is_some() {
+            live.status.message = message;
+            live.status.progress = progress.or(live.status.progress.take());
+            self.save_by(live, Instant::now() + SAVE_EVERY);
         }
     }
 
     fn request(self: Arc<Self>, request: Demand) -> Pending<Value> {
         match request {
             Demand::Checkpoint(json) => async move { self.checkpoint(json).await }.boxed(),
+            Demand::Journal => async move { self.read_journal().await }.boxed(),
+            Demand::Commit(it) => {
+                async move { self.commit(it).await.map(|()| Value::Null) }.boxed()
+            }
             Demand::Question(_, Origin::Parameter(name)) if self.resolved.contains_key(&name) => {
                 async move { Ok(self.resolved[&name].clone()) }.boxed()
             }
             Demand::Question(question, origin) => {
-                async move { self.ask(question, origin != Origin::Body).await }.boxed()
+                async move { self.ask(question, origin).await }.boxed()
             }
         }
     }
 
     fn conclude(self: Arc<Self>, call: &Call, result: HandlerResult<Output>) {
         let failed = |code, text| Some(TaskResult::Error(RpcError::new(code, text)));
-        let (outcome, told) = account(call, result);
+        let (parked, cause) = (self.live.lock().parked.take(), cause_of(call, &result));
+        let (outcome, told) = match parked.is_some() || self.is_clean_up {
+            // Neither is an outcome of the tool's call.
+            true => {
+                call.runtime.observers.emit(Event::CallLeft(&call.entry.info));
+                judge(call, if parked.is_some() { Err(Stop::Parked.into()) } else { result })
+            }
+            false => account(call, result),
+        };
         let is_interrupted = outcome == Outcome::Cancelled && told.is_some();
         let result = match (outcome, told) {
             _ if is_interrupted => Some(TaskResult::interrupted()),
@@ -129,16 +180,31 @@ impl Relay for Attempt {
         let lifecycle = lifecycle.clone();
         // Outside the tree, since even a run that died with its actor has a result to store.
         supervisor.event_loop.spawn(async move {
-            match is_interrupted && self.policy.is_resumable {
-                true => self.hand_over(&lifecycle).await,
-                false => self.settle(result).await,
+            match parked {
+                Some(parked) => {
+                    // A thread that runs on must not keep the task from its wait.
+                    let _ =
+                        timeout(self.tasks.settings.cancel_grace, self.wind_down(&lifecycle)).await;
+                    self.park(parked).await;
+                }
+                None if is_interrupted && self.policy.is_resumable => {
+                    self.wind_down(&lifecycle).await;
+                    self.hand_over().await;
+                }
+                None => {
+                    self.settle(result, cause).await;
+                    // Its steps are not undone while one of them may still be running.
+                    if outcome != Outcome::Ok && self.has_journal().await {
+                        self.wind_down(&lifecycle).await;
+                    }
+                }
             }
             let is_this =
                 |_: &_, it: &Option<_>| it.as_ref().is_some_and(|it| Arc::ptr_eq(it, &self));
             self.ledger.attempts.remove_if(&self.lease.task, is_this);
             let mut live = self.live.lock();
             drop((permit, live.trial_permit.take(), live.held.take()));
-            self.tasks.wake.notify_one();
+            self.ledger.wake.notify_one();
         });
     }
 
@@ -154,4 +220,10 @@ impl Relay for Attempt {
     fn cancel(&self) -> Option<BoxFuture<'_, RpcResult<()>>> {
         Some(self.ledger.cancel_task(&self.stored).map(|cancelled| cancelled.map(drop)).boxed())
     }
+}
+
+fn cause_of(call: &Call, result: &HandlerResult<Output>) -> Option<String> {
+    let error = result.as_ref().err()?.cause();
+    let fault = call.workflow.get().and_then(|workflow| workflow.cause_of_fault());
+    Some(fault.map(|fault| format!("{error}: {fault}")).unwrap_or(error))
 }

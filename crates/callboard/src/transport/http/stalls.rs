@@ -162,6 +162,11 @@ pub(super) struct Watched<'a> {
     pub(super) watch: &'a Watch,
 }
 
+thread_local! {
+    /// Used for each small reply in turn, so it is always in the processor's cache.
+    static JOINED: std::cell::RefCell<Vec<u8>> = const { std::cell::RefCell::new(Vec::new()) };
+}
+
 impl Watched<'_> {
     fn note_write(&self, result: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
         self.watch.is_write_blocked.store(result.is_pending(), Relaxed);
@@ -204,9 +209,11 @@ impl AsyncWrite for Watched<'_> {
     ) -> Poll<io::Result<usize>> {
         // For a small reply, a copy and a plain send cost less than a gathered write.
         if slices.iter().map(|slice| slice.len()).sum::<usize>() <= SMALL_REPLY {
-            let mut joined = Vec::with_capacity(SMALL_REPLY);
-            slices.iter().for_each(|slice| joined.extend_from_slice(slice));
-            return self.poll_write(cx, &joined);
+            return JOINED.with_borrow_mut(|joined| {
+                joined.clear();
+                slices.iter().for_each(|slice| joined.extend_from_slice(slice));
+                self.poll_write(cx, joined)
+            });
         }
         let result = Pin::new(&mut *self.stream).poll_write_vectored(cx, slices);
         self.note_write(result)

@@ -12,6 +12,7 @@ mod steady;
 mod stored_tasks;
 mod tasks;
 mod traced;
+mod workflows;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -57,6 +58,14 @@ pub enum Trial {
     StoredTasks {
         count: usize,
     },
+    /// One workflow of so many steps after another, on each connection.
+    Workflows {
+        steps: u64,
+    },
+    /// So many tasks that sleep for a day.
+    Sleepers {
+        count: usize,
+    },
     /// A closed loop, and then a call with no credentials, which must be refused.
     Authenticated,
     /// A closed loop, and then a count of the spans that arrived.
@@ -85,7 +94,10 @@ struct Run<'a> {
 impl Trial {
     /// Whether one round is enough: these are long, and are about memory, which varies little.
     pub fn runs_once(self) -> bool {
-        matches!(self, Self::InFlight | Self::Overload | Self::Sessions { .. })
+        matches!(
+            self,
+            Self::InFlight | Self::Overload | Self::Sessions { .. } | Self::Sleepers { .. }
+        )
     }
 
     async fn measure(self, run: Run<'_>) -> Result<Sample> {
@@ -99,6 +111,8 @@ impl Trial {
             Self::Overload => overload::measure(run).await,
             Self::Tasks => tasks::measure(run).await,
             Self::StoredTasks { .. } => stored_tasks::measure(run).await,
+            Self::Workflows { steps } => workflows::measure(run, steps).await,
+            Self::Sleepers { count } => workflows::sleepers(run, count).await,
             Self::Authenticated => authenticated::measure(run).await,
             Self::Traced => traced::measure(run).await,
             Self::Hosted => hosted::measure(run).await,

@@ -4,6 +4,7 @@ use super::{Case, Transport, Workload, extras};
 use crate::call::Call;
 use crate::figure::{
     CPU, CPU_A_NOTIFICATION, CPU_TO_OPEN, FIRST_REPLY, IDLE_MEMORY, MEMORY_EACH, P50, P99, RATE,
+    STEPS,
 };
 use crate::protocol::Era;
 use crate::server::Role;
@@ -42,6 +43,10 @@ const fn list<const TOOLS: usize>(label: &'static str) -> Case {
 
 const fn start(label: &'static str, transport: Transport) -> Case {
     Case { label, trial: Trial::Start, transport, extras: extras::bench_server, ..SMALL }
+}
+
+const fn workflows(label: &'static str, at_once: usize, steps: u64) -> Case {
+    Case { label, trial: Trial::Workflows { steps }, transport: http(at_once), ..SMALL }
 }
 
 const fn listeners(label: &'static str, count: usize) -> Case {
@@ -209,6 +214,37 @@ pub const ALL: &[Workload] = &[
         title: "Small durable tasks on PostgreSQL",
         roles: CALLBOARD,
         cases: &[Case { trial: Trial::Tasks, extras: extras::postgres, ..SMALL }],
+        summaries: &[],
+    },
+    Workload {
+        name: "workflows",
+        title: "Durable steps, in workflows of 100",
+        roles: &[Role::Callboard, Role::Engine],
+        cases: &[workflows("64 at once", 64, 100), workflows("alone", 1, 100)],
+        summaries: &[Summary::BestEngine(STEPS)],
+    },
+    Workload {
+        name: "workflows-postgres",
+        title: "Durable steps on PostgreSQL",
+        roles: CALLBOARD,
+        cases: &[
+            Case { extras: extras::postgres, ..workflows("64 at once", 64, 100) },
+            Case { extras: extras::postgres, ..workflows("alone", 1, 100) },
+        ],
+        summaries: &[],
+    },
+    Workload {
+        name: "long-workflows",
+        title: "Durable steps in one long workflow",
+        roles: CALLBOARD,
+        cases: &[workflows("2,000 steps", 1, 2000), workflows("20,000 steps", 1, 20_000)],
+        summaries: &[Summary::Ratio { column: STEPS, base: "callboard, 2,000 steps" }],
+    },
+    Workload {
+        name: "sleeping-tasks",
+        title: "100,000 tasks that sleep for a day",
+        roles: CALLBOARD,
+        cases: &[Case { trial: Trial::Sleepers { count: 100_000 }, ..SMALL }],
         summaries: &[],
     },
     Workload {
