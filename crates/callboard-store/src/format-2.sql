@@ -14,11 +14,12 @@ CREATE INDEX callboard_tasks_to_undo ON callboard_tasks (updated)
 CREATE UNIQUE INDEX callboard_tasks_keyed ON callboard_tasks (task_key, key_scope)
     WHERE task_key IS NOT NULL;
 -- Computed from the status, so that it is also right for what a replica of format 1 writes.
+-- Running tasks are few, and leaving them out spares a short task two of three writes to it.
 CREATE INDEX callboard_tasks_by_status ON callboard_tasks ((
     CASE substr(status, 11, 4) WHEN 'succ' THEN 'completed' WHEN 'canc' THEN 'cancelled'
         WHEN 'work' THEN CASE WHEN status LIKE '%"questions":{"%' THEN 'input_required' ELSE 'working' END
         ELSE 'failed' END
-), server, tool, created, id);
+), server, tool, created, id) WHERE stage <> 'running';
 
 -- A journal is kept in sections of 64 entries. The newest sections have the highest ids, so one
 -- commit for many tasks touches few pages. By the task's id, it would touch a page for each.

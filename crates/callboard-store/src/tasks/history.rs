@@ -50,11 +50,23 @@ impl Store {
             by_status!(
                 " FROM callboard_tasks WHERE",
                 "= $1 AND server = $2 AND tool = $3 AND (created, id) < ($4, $5)
-                    AND (stage <> 'finished' OR expires >= {now})
+                    AND stage <> 'running' AND (stage <> 'finished' OR expires >= {now})
                 ORDER BY created DESC, id DESC LIMIT $6"
             )
         );
-        let (server, mut found) = (&self.who.server, Vec::new());
+        const RUNNING: &str = with_columns!(
+            "SELECT",
+            by_status!(
+                " FROM callboard_tasks WHERE stage = 'running' AND coalesce($1 =",
+                ", 1 = 1) AND server = $2 AND tool = coalesce($3, tool) AND (created, id) < ($4, $5)
+                ORDER BY created DESC, id DESC LIMIT $6"
+            )
+        );
+        let (server, [wanted, of_tool]) =
+            (&self.who.server, [status, tool].map(|it| it.map(String::from)));
+        let cells =
+            [wanted.into(), server.into(), of_tool.into(), created.into(), id.into(), most.into()];
+        let mut found = all(self.run(RUNNING, cells).await?);
         for status in STATUSES.into_iter().filter(|it| status.is_none_or(|wanted| wanted == *it)) {
             let tools = match tool {
                 Some(tool) => vec![tool.into()],
@@ -76,7 +88,7 @@ impl Store {
     async fn tools_with(&self, status: &str) -> Result<Vec<String>> {
         let sql = by_status!(
             "SELECT tool FROM callboard_tasks WHERE",
-            "= $1 AND server = $2 AND tool > $3 ORDER BY tool LIMIT 1"
+            "= $1 AND server = $2 AND tool > $3 AND stage <> 'running' ORDER BY tool LIMIT 1"
         );
         let mut tools = Vec::<String>::new();
         loop {

@@ -112,7 +112,9 @@ impl Guard {
         let call = &*call;
         let session = busy.as_ref().and_then(|busy| busy.actor.as_ref());
         let parent = session.unwrap_or_else(|| call.runtime.supervisor.router());
-        if parent.get_status() >= ActorStatus::Stopping {
+        // A supervisor that has died would have taken this along.
+        let is_orphan = || parent.get_status() >= ActorStatus::Draining;
+        if is_orphan() {
             return Ok(());
         }
         let mut work = pin!(perform(call, *waited));
@@ -130,8 +132,7 @@ impl Guard {
             Poll::Ready(ran) => ran.map(|finished| *result = Some(finished)),
             Poll::Pending => {
                 myself.link(parent.clone());
-                // Its supervisor has died meanwhile, and would have taken it along.
-                if myself.try_get_supervisor().is_none() {
+                if is_orphan() {
                     return Ok(());
                 }
                 *is_listed = true;
