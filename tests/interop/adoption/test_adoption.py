@@ -87,6 +87,9 @@ def packages(repository, tmp_path_factory):
 
 
 def install(*source, root):
+    # Cargo takes an earlier build from Git for fresh, whatever has changed since.
+    for fingerprint in TARGET.glob("debug/.fingerprint/callboard-*"):
+        shutil.rmtree(fingerprint)
     run("cargo", "install", "--debug", "--root", root, *source, cwd=root)
     return root / "bin/callboard"
 

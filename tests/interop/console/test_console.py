@@ -251,6 +251,14 @@ def test_another_origin_can_neither_read_nor_cancel(page, server):
         assert server.metric("mcp_tool_in_flight", tool="act") == 1
 
 
+def test_the_logged_link_brings_the_token_and_leaves_it_out_of_the_address(page, server):
+    address, token = server.console_link.split("#token=")
+    with page.expect_request("**/api/state*") as asked:
+        page.goto(server.console_link)
+    assert asked.value.headers["authorization"] == f"Bearer {token}"
+    assert page.evaluate("location.href") == address
+
+
 def test_the_token_is_asked_for_and_kept_out_of_addresses(page, serve):
     server = serve("workbench", "http", "--drain-timeout", "0s", "--admin-token", TOKEN)
     asked = []

@@ -67,6 +67,10 @@ class Server:
     def admin_url(self):
         return self._logged_address("metrics").removesuffix("metrics")
 
+    @property
+    def console_link(self):
+        return self._logged_address("the console")
+
     def _logged_address(self, what):
         def find():
             return re.findall(rf"serving {what} at (\S+)\s", self._log_path.read_text())
