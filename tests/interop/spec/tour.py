@@ -1,5 +1,7 @@
 """Uses everything that a server lists."""
 
+import os
+
 from support import MODERN, REVISIONS
 
 SERVERS = ["unit-converter", "notes", "indexer", "workbench", "everything"]
@@ -10,6 +12,7 @@ LINKS += [("http", revision) for revision in REVISIONS[1:]]
 
 CONVERSION = {"value": 1.5, "from_unit": "m", "to_unit": "ft"}
 FULL_SHAPES = {"tags": ["a"], "range": {"low": -1, "high": 1}, "extra": {"any": [None]}}
+TRIP = {"log": os.devnull, "ms": 2, "asks": True}
 
 # The calls to make of a tool, where made-up values for its required arguments will not do.
 # A tool that ends the process or never returns gets none.
@@ -17,6 +20,10 @@ CALLS = {
     "convert": [CONVERSION],
     "convert_blocking": [CONVERSION],
     "search_notes": [{"query": "text"}],
+    "flaky": [{"failures": 0, "log": os.devnull}],
+    "trip": [TRIP],
+    "trip_blocking": [TRIP],
+    "trip_isolated": [TRIP],
     "shapes": [{"count": 1, "label": "bare"}, {"count": 1, "label": "full", **FULL_SHAPES}],
     "test_custom_headers": [{"region": "north"}],
     "json_schema_2020_12_tool": [{"email": "ada@example.com"}],
